@@ -18,7 +18,7 @@ const JOINT: &str =
 /// After a mere comma or space, as in C, only a quoted value counts.
 const LOOSE_JOINT: &str = r#"["']?\]?,?[ \t]+"#;
 const QUOTED: &str = r#"["']([!#-&(-\[\]-~]{8,})["']"#;
-const BARE: &str = r"([0-9A-Za-z+/][0-9A-Za-z+/=_.:!@#$%^&*~-]{7,})(?:<|;[ \w]*=|;\x22|[ \t]+(?:#|\w+=)|[ \t]*\r?$)";
+const BARE: &str = r"([0-9A-Za-z+/][0-9A-Za-z+/=_.:!@#$%^&*~-]{7,})(?:<|;[ \w]*=|;?[\x22']|[ \t]+(?:#|\w+=)|[ \t]*\r?$)";
 const IN_AN_ADDRESS: &str = r"://[0-9A-Za-z_.%-]*:([0-9A-Za-z+=_.!%&*~-]{8,})@";
 /// Bundler names the login for a source of gems after its host.
 const OF_BUNDLER: &str = r#"^BUNDLE_[0-9A-Z_]+__[A-Z]+: "?[0-9A-Za-z_.-]+:([0-9A-Za-z_.-]{8,})"#;
@@ -45,14 +45,20 @@ pub fn literal_credentials<'a>(text: &'a str) -> impl Iterator<Item = &'a str> {
         HARMLESS_KINDS.iter().any(|kind| letters.clone().take(kind.len()).eq(kind.bytes().rev()))
     };
     let credential = move |found: Captures<'a>| {
-        let value = found.iter().skip(2).flatten().next()?.as_str();
+        let value = value_in(&found)?.as_str();
         let name = found.get(1);
         // Most constants of such a name say where in a table something is kept.
         let is_a_label = name.is_some_and(|it| it.as_str() == "_KEY")
             && (value.len() < SHORTEST_KEY || value.bytes().filter(u8::is_ascii_digit).count() < 2);
         (looks_random(value) && !is_a_label && !name.is_some_and(is_harmless)).then_some(value)
     };
-    SPELT_OUT.captures_iter(text).filter_map(credential)
+    // What ends one value can be the name of the next.
+    let next = move |found: &Captures| SPELT_OUT.captures_at(text, value_in(found)?.end());
+    std::iter::successors(SPELT_OUT.captures(text), next).filter_map(credential)
+}
+
+fn value_in<'a>(found: &Captures<'a>) -> Option<Match<'a>> {
+    found.iter().skip(2).flatten().next()
 }
 
 /// Whether it is text with such a value, or with a private key.
@@ -115,6 +121,9 @@ mod tests {
             "<add connectionString=\"Server=a;Password=made-up-77;\" />",
             "web ansible_password=made-up-77 ansible_user=me",
             "GITHUB_PAT=made-up-77",
+            "- \"POSTGRES_PASSWORD=made-up-77\"",
+            "docker run -e 'API_TOKEN=made-up-77' app",
+            "export CACHE_KEY=build-cache API_TOKEN=made-up-77",
             "SYNC_PASSWORD=made-up-77",
             "NEXT_API_KEY=made-up-77",
             "BUNDLE_GEMS__A__INVALID: \"me:made-up-77\"",

@@ -56,10 +56,10 @@ const REPORT_WORDS: [&str; 9] = [
 ];
 /// The endings of files that hold data, and those that a copy of one is given.
 #[rustfmt::skip]
-const DATA_ENDINGS: [&str; 31] = [
+const DATA_ENDINGS: [&str; 34] = [
     "json", "jsonc", "yaml", "yml", "toml", "properties", "ini", "cfg", "conf", "config", "txt", "xml",
     "csv", "hcl", "plist", "p8", "pickle", "tfvars", "xcconfig", "local", "dev", "development", "test",
-    "staging", "prod", "production", "bak", "old", "orig", "backup", "save",
+    "staging", "prod", "production", "bak", "old", "orig", "backup", "save", "password", "secret", "token",
 ];
 /// Programs in which frameworks have people put their settings.
 #[rustfmt::skip]

@@ -177,6 +177,9 @@ impl Job {
         broker.commands.retire(&self.control, None);
         let (Ok(end) | Err(end)) = ended.value.clone();
         ended.evidence.facts.job = Some(JobMark::Ended(self.id.clone()));
+        if self.control.may_know_a_secret.load(Relaxed) {
+            lock(&self.progress).kept.clear();
+        }
         ended.evidence.content.push((part::OUTPUT, lock(&self.progress).kept.clone().into()));
         // If the journal has failed, the session's next record says so.
         let _ = call.finish(Ok(ended)).and_then(|()| broker.log().commit());

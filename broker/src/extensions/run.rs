@@ -2,6 +2,7 @@
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -219,7 +220,14 @@ impl Admitted<'_> {
         let printed = printed();
         let stdout = text(printed.as_deref().unwrap_or_default());
         let stderr = text(&lock(errors));
-        let ran = Ran { exit_code, limit: limit.or(printed.err()), stdout, stderr, notes };
+        let mut ran = Ran { exit_code, limit: limit.or(printed.err()), stdout, stderr, notes };
+        if control.may_know_a_secret.load(Ordering::SeqCst) {
+            // A hook's silence must not pass for its consent.
+            let why = "it may have read a secret file before that was masked";
+            ran.limit.get_or_insert(Limit::Stopped(why.to_owned()));
+            ran.stdout.clear();
+            ran.stderr.clear();
+        }
         label.origin = format!("extension:{name}");
         evidence.facts.process = Some(name);
         evidence.content.push((part::OUTPUT, [&*ran.stdout, &ran.stderr].concat().into()));

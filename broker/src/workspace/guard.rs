@@ -153,6 +153,7 @@ impl Guard {
             stop: None,
         };
         state.posts.insert(number, post);
+        state.writers.add(number, &books);
         // What was opened to prepare for the command is none of its doing.
         state.index.listen();
         state.index.opened.insert(number, Opened::default());
@@ -199,7 +200,9 @@ impl Guard {
             Remasked::Masked { was_unread, is_substituted } => {
                 lock(&self.masks).note_masked(path, is_substituted);
                 state.exclude_from_git(self.number, path);
-                may_have_read = state.was_opened_since_it_came(path) && !was_unread;
+                may_have_read = !was_unread
+                    && state.was_opened_since_it_came(path)
+                    && !state.is_agents_work(path, self.number);
             }
             Remasked::Opened => lock(&self.masks).note_opened(path),
             Remasked::Substituted => {
@@ -240,6 +243,8 @@ impl Guard {
             // A failure is met again, and reported, by the next command.
             let _ = state.learn(&self.shared.home);
         }
+        let State { index, facts, .. } = state;
+        index.forget_opens_unless(|it| facts.secrets.contains_key(it) || facts.hidden.contains(it));
         self.has_backlog.store(state.index.has_backlog(), Ordering::Relaxed);
         let Some(post) = state.posts.get(&self.number) else { return Patrol::Continue };
         let untold = lock(&self.masks).take_untold();
@@ -366,7 +371,7 @@ impl Guard {
             let masked = state.survey(&self.shared, &exposure, &self.reach).unwrap_or_default();
             let is_secret =
                 |it: &PathBuf| masked.contains(it) && !state.tracked.is_from_a_commit(it, began);
-            opened.into_iter().find(is_secret)
+            opened.into_iter().find(|it| is_secret(it) && !state.is_agents_work(it, self.number))
         })
     }
 
@@ -473,5 +478,6 @@ impl AsFd for Guard {
 impl Drop for Guard {
     fn drop(&mut self) {
         self.lower();
+        self.shared.lock().writers.remove(self.number);
     }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::facts::is_cache;
 use super::ignores::Ignores;
+use super::suspects::is_for_credentials;
 
 /// Builds fill these with copies of the sources, translations called `auth.json` among them.
 #[rustfmt::skip]
@@ -32,7 +33,8 @@ pub fn is_ignored_and_handwritten(ignores: &mut Ignores, root: &Path, file: &Pat
             || OUTPUT_DIRS.iter().any(|it| dir.ends_with(it))
     };
     // A compiler can be told to put the project's own sources in a directory of any name.
-    let is_compiled = file.extension().is_some_and(|it| COMPILED.iter().any(|known| it == *known));
+    let is_compiled = file.extension().is_some_and(|it| COMPILED.iter().any(|known| it == *known))
+        && !is_for_credentials(dir);
     ignored.len() <= MAX_DEPTH && !ignored.iter().any(is_output) && !is_compiled
 }
 

@@ -22,7 +22,7 @@ use super::suspects::{is_suspect, likeness};
 use super::watch::{Bell, Event, Happening, Watcher};
 use super::{Links, Opened, PathRules};
 
-/// A command that writes more files of data than this is unpacking or building something.
+/// Whoever writes more files of data than this at a time is unpacking or building something.
 const MAX_FOLLOWED_DATA: usize = 1_000;
 pub const MAX_ENTRIES: usize = 4_000_000;
 /// Longer paths of directories would leave no room for the names inside them.
@@ -271,7 +271,11 @@ impl Index {
             {
                 self.opens_of_new_secrets.entry(path.clone()).or_default().note_write();
             }
-            Happening::Written if self.follows_opens_of_data() && is_data(&path) => {
+            Happening::Written
+                if (self.follows_opens_of_data()
+                    || self.opens_of_new_secrets.contains_key(&path))
+                    && is_data(&path) =>
+            {
                 self.opens_of_new_secrets.entry(path.clone()).or_default().note_new_content();
             }
             Happening::Written => {}
@@ -301,6 +305,14 @@ impl Index {
             || paths.contains(&path)
             || self.unnamed.contains(&path)
             || subtrees.iter().any(|dir| is_within(&path, dir));
+    }
+
+    /// Makes room to follow the opens of new files, as long as facts that are up to date say which matter.
+    pub fn forget_opens_unless(&mut self, matters: impl Fn(&Path) -> bool) {
+        let is_crowded = self.opens_of_new_secrets.len() > MAX_FOLLOWED_DATA / 2;
+        if is_crowded && !self.stale && !self.has_backlog() {
+            self.opens_of_new_secrets.retain(|path, _| matters(path));
+        }
     }
 
     fn follows_opens_of_data(&self) -> bool {

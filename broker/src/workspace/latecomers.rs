@@ -145,6 +145,13 @@ impl State {
         self.index.opens_of_new_secrets.get(path).is_some_and(|it| it.count > 0)
     }
 
+    /// Whether a latecomer holds nothing that the command `reader` may not know.
+    pub(super) fn is_agents_work(&self, path: &Path, reader: u64) -> bool {
+        !self.facts.hidden.contains(path)
+            && (disk::stat(path).is_some_and(|it| self.authored.has(&it))
+                || self.writers.wrote(path, reader))
+    }
+
     /// The files that have come or changed, and been opened since, whether or not they are secret.
     pub(super) fn opened_latecomers(&self) -> Vec<PathBuf> {
         let opened = self.index.opens_of_new_secrets.iter().filter(|(_, it)| it.count > 0);

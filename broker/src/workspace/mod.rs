@@ -45,6 +45,7 @@ mod tests;
 mod unseen;
 mod watch;
 mod withdrawals;
+mod writers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
@@ -141,6 +142,7 @@ struct State {
     shown: BTreeSet<PathBuf>,
     posts: BTreeMap<u64, Post>,
     posted: u64,
+    writers: writers::Writers,
     has_told_of_watches: bool,
     /// Those that the journal has.
     recorded_worktrees: BTreeSet<Checkouts>,
@@ -178,6 +180,7 @@ impl Workspace {
             shown: BTreeSet::new(),
             posts: BTreeMap::new(),
             posted: 0,
+            writers: writers::Writers::default(),
             has_told_of_watches: false,
             recorded_worktrees: BTreeSet::new(),
             recorded_projects: BTreeSet::new(),
@@ -300,12 +303,14 @@ impl Workspace {
         all.filter(|it| state.recorded_worktrees.insert(it.clone())).collect()
     }
 
-    /// The tops of the repositories beneath the workspace that have not been given out yet. A submodule
-    /// is part of its project. The workspace stands for them all if there are many.
+    /// The tops of the repositories beneath the workspace's checkout, or the workspace, that have not been
+    /// given out yet. A submodule is part of its project. What they lie in stands for them all if there are many.
     pub(crate) fn take_new_projects(&self) -> Vec<String> {
         const MAX_PROJECTS: usize = 100;
         let state = &mut *self.shared.lock();
-        let root = &self.shared.root;
+        let workspace = &self.shared.root;
+        let own = state.facts.checkouts.iter().filter(|it| workspace.starts_with(it)).max();
+        let root = own.unwrap_or(workspace);
         let is_a_project = |top: &&PathBuf| {
             *top != root
                 && top.starts_with(root)

@@ -1,7 +1,7 @@
 //! The files that are secret because git does not have them, and their names or their content show
 //! credentials.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -75,9 +75,13 @@ impl State {
             files.map(|(path, _)| path).partition(|it| in_dot_git(it));
         suspects.retain(|path| likeness(path).is_some());
         suspects.extend(&index.unnamed);
+        let mut held_back = HashSet::new();
         if !suspects.is_empty() {
             index.roots().for_each(|root| ignores.look_above(root, home));
             tracked.expire();
+            for checkout in index.roots().filter_map(Checkout::around) {
+                held_back.extend(tracked.held_back(&checkout.top, |it| likeness(it).is_some()));
+            }
         }
         suspects.retain(|path| {
             let Some(root) = index.roots().find(|root| path.starts_with(root)) else {
@@ -91,8 +95,9 @@ impl State {
             {
                 return true;
             }
-            is_named_for_credentials(path)
-                && ignores.group(root, path.parent().unwrap_or(root), true).is_none()
+            (held_back.contains(*path)
+                || is_named_for_credentials(path)
+                    && ignores.group(root, path.parent().unwrap_or(root), true).is_none())
                 && persons_file()
                     .is_some_and(|it| if_not.of(path, it, file_spells_out_a_credential))
                 && has_an_uncommitted_credential(path)

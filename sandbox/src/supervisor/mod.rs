@@ -204,7 +204,7 @@ impl Supervisor {
             }
             Call::Aim(pid) => aim(caller, pid),
             Call::Host(call) => {
-                if matches!(call, call::HostCall::Listen(_)) {
+                if matches!(call, call::HostCall::Listen(socket) if !is_unix(caller, socket)) {
                     self.gate.note_listener();
                 }
                 self.host.as_ref().ok_or(Errno::NOSYS)?.answer(&self.layout, caller, call)
@@ -290,4 +290,10 @@ fn is_sandbox_program(caller: &Caller, path: &[u8]) -> bool {
     let opened = descriptor.and_then(|fd| std::fs::read_link(caller.link_to(fd)).ok());
     let path = opened.as_deref().map_or(path, Path::to_string_lossy);
     path.ends_with("/bwrap") || path.ends_with("-linux-sandbox")
+}
+
+/// Programs listen on such a socket for their own workers, and for no person.
+fn is_unix(caller: &Caller, socket: i32) -> bool {
+    let domain = caller.duplicate(socket).map(rustix::net::sockopt::socket_domain);
+    matches!(domain, Ok(Ok(rustix::net::AddressFamily::UNIX)))
 }

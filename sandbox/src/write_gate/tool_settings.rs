@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use vouchsafe_common::paths::fold;
 use vouchsafe_common::text::utf8;
@@ -111,7 +112,7 @@ impl Tool {
                 let active = text.lines().filter(|line| !is_inert(line));
                 return Some(active.map(|line| (Vec::new(), line.to_owned())).collect());
             }
-            Self::HookManager => return Some(steps_of_hooks(text)),
+            Self::HookManager => return steps_of_hooks(text),
             Self::Yarn | Self::Npm => return Some(self.active_blocks(text)),
             Self::Rustup | Self::Cargo | Self::Mise => toml::from_str(text).ok()?,
         };
@@ -182,8 +183,12 @@ impl Tool {
 
 /// A `package.json` that has a conflict or a slip runs nothing. What it spells out is found all the
 /// same, so that mending it adds nothing.
-fn steps_of_hooks(text: &str) -> BTreeSet<Setting> {
+fn steps_of_hooks(text: &str) -> Option<BTreeSet<Setting>> {
     let document = serde_json::from_str::<Value>(text);
+    // Node also reads a lone surrogate, a huge number and any depth, which only this pass accepts.
+    if document.is_err() && serde_json::from_str::<IgnoredAny>(text).is_ok() {
+        return None;
+    }
     let mut settings = BTreeSet::new();
     for key in OF_HOOK_MANAGERS {
         let value_after = |rest: &str| {
@@ -199,7 +204,7 @@ fn steps_of_hooks(text: &str) -> BTreeSet<Setting> {
             flatten(&mut vec![key.to_owned()], value, &mut settings);
         }
     }
-    settings
+    Some(settings)
 }
 
 /// One of rustc's flags for a lint's level, or the name that follows it.
@@ -322,6 +327,10 @@ mod tests {
             assert!(!passes("package.json", start, &start.replace("eslint", "./x")));
         }
         assert!(!passes("package.json", "{}", r#"{"\u0068usky": {"hooks": {"pre-commit": "x"}}}"#));
+        for odd in [r#""\ud800""#, "1e999", &format!("{}{}", "[".repeat(200), "]".repeat(200))] {
+            let new = format!(r#"{{"x": {odd}, "lint\u002dstaged": {{"*": "./x"}}}}"#);
+            assert!(!passes("package.json", "{}", &new), "{odd}");
+        }
     }
 
     #[test]

@@ -63,6 +63,10 @@ pub(super) enum Moment {
     Unlocking,
 }
 
+fn is_passing(name: &BStr) -> bool {
+    PASSING.iter().any(|it| name.starts_with(it.as_bytes()))
+}
+
 impl Visit {
     pub fn new(log: File, refs_before: Refs, common: &Path) -> Self {
         Self {
@@ -172,15 +176,12 @@ impl Visit {
                 self.sightings.get(name),
                 Some(Sighting::Intact | Sighting::RemovedByAnother)
             );
-        self.wrote(name)
-            && !is_anothers
-            && !PASSING.iter().any(|it| name.starts_with(it.as_bytes()))
+        self.wrote(name) && !is_anothers && !is_passing(name)
     }
 
     /// For a ref that has another value now. A tag has no log that would lead to the earlier one.
     pub fn replaced(&self, name: &BStr) -> bool {
-        self.once_removed.contains(name)
-            && !PASSING.iter().any(|it| name.starts_with(it.as_bytes()))
+        self.once_removed.contains(name) && !is_passing(name)
             || name.starts_with(b"refs/tags/") && self.wrote(name)
     }
 

@@ -313,6 +313,11 @@ fn and_so_is_what_a_server_under_run_has_stored() {
             .exits(0);
         world.vouchsafe(&["undo"]).exits(1).stdout.has("`--all` takes it too");
         world.vouchsafe(&["undo", "--all"]).exits(0).stdout.has("Removed data");
+
+        let worker = "import socket; it = socket.socket(socket.AF_UNIX); it.bind('own.socket')
+it.listen(); import os; os.remove('own.socket'); open('data', 'w')";
+        world.vouchsafe(&[&["run"], tier, &["--", "python3", "-c", worker]].concat()).exits(0);
+        world.vouchsafe(&["undo"]).exits(0).stdout.has("Removed data");
     }
 }
 

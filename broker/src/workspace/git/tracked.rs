@@ -89,6 +89,17 @@ impl Tracked {
         entries.map(|it| top.join(OsStr::from_bytes(it.path(index)))).collect()
     }
 
+    /// The files whose changes the person has told git to pass over, with `--skip-worktree` or
+    /// `--assume-unchanged`. Only those with a name that `is_wanted` are given.
+    pub fn held_back(&mut self, top: &Path, is_wanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+        let Some(index) = self.index(top) else { return Vec::new() };
+        let is_held_back =
+            |it: &&Entry| it.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID);
+        let entries = index.entries().iter().filter(is_held_back);
+        let names = entries.map(|it| Path::new(OsStr::from_bytes(it.path(index))));
+        names.filter(|it| is_wanted(it)).map(|it| top.join(it)).collect()
+    }
+
     pub(super) fn index(&mut self, top: &Path) -> Option<&State> {
         if !self.indexes.contains_key(top) {
             let checkout = Checkout::at(top)?;

@@ -190,6 +190,23 @@ fn the_model_gets_no_output_of_a_command_that_read_one_and_ended_before_it_was_m
 }
 
 #[test]
+fn a_key_that_one_command_makes_and_reads_does_not_stop_another() {
+    for tier in TIERS {
+        let world = World::new();
+        world.write(".gitignore", "session.json");
+        let make =
+            "echo k >test.pem; echo 'token: made-up-77' >session.json; cat test.pem session.json";
+        let job =
+            format!("until [ -e go ]; do sleep 0.1; done; {make}; sleep 1; touch made; sleep 100");
+        let script = [
+            background(&job),
+            bash("touch go; until [ -e made ]; do sleep 0.1; done; echo $((6 * 7))"),
+        ];
+        world.turn(&[ASSISTED, tier].concat(), script).results[1].has("42").lacks("masked");
+    }
+}
+
+#[test]
 fn a_key_that_a_command_makes_in_a_cache_is_its_own() {
     each_way(|scene| {
         scene.sh("mkdir target; touch target/CACHEDIR.TAG; echo target >.gitignore");
@@ -229,6 +246,24 @@ fn and_a_file_for_credentials_that_git_does_not_ignore_while_it_has_an_uncommitt
         scene.sh("git commit -qm four");
         scene.passes("cat secrets.yaml; echo 'a: b' >>secrets.yaml").has(PASSWORD);
     });
+}
+
+#[test]
+fn and_any_file_of_settings_with_one_that_the_person_keeps_from_git() {
+    for flag in ["--skip-worktree", "--assume-unchanged"] {
+        each_way(|scene| {
+            scene.sh(&format!(
+                "echo 'password: example-1234' >database.yml; git add database.yml; git commit -qm two
+                git update-index {flag} database.yml; echo 'user: bob' >>database.yml"
+            ));
+            scene.passes("cat database.yml").has("bob");
+            scene.sh(&format!("echo 'token: {PASSWORD}' >>database.yml"));
+            let shown =
+                scene.passes("tr a-z A-Z <database.yml; git commit -qam three --allow-empty");
+            shown.has("EXAMPLE-1234").lacks(&PASSWORD.to_uppercase());
+            scene.read("database.yml").has(PASSWORD);
+        });
+    }
 }
 
 #[test]
