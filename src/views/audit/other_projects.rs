@@ -131,18 +131,18 @@ impl Namesakes<'_> {
         self.projects.known.iter().any(|it| test(it) && self.may_lie_in(it))
     }
 
-    /// Whether a call had one, or may have.
-    pub fn were_open_to(self, call: &Call) -> bool {
-        match call.access_to(Files::Namesakes(self)) {
-            Some(Access::History | Access::Unknown) => {
-                self.may_be_in_a_project(|it| call.reaches(it))
-            }
+    /// `None` unless a call had one, or may have.
+    pub fn access_by(self, call: &Call) -> Option<Access> {
+        let access = call.access_to(Files::Namesakes(self))?;
+        let counts = match access {
+            Access::History | Access::Unknown => self.may_be_in_a_project(|it| call.reaches(it)),
             // A file that is granted by itself has no watch.
-            Some(Access::Unwatched) => {
+            Access::Unwatched => {
                 self.may_be_in_a_project(|it| call.reaches(it) && self.include(it))
             }
-            access => access.is_some_and(|it| it.is_certain() || it == Access::Opened),
-        }
+            _ => access.is_certain() || access == Access::Opened,
+        };
+        counts.then_some(access.max(Access::Namesake))
     }
 
     fn is_covered_throughout(self, dir: &Path) -> bool {

@@ -337,8 +337,7 @@ fn trace(
                 && (!call.is_a_command() || watched.contains(&*call.operation));
             (access != Access::Unknown || !was_kept_from_it).then_some(access)
         });
-        let had_a_namesake = namesakes.iter().any(|it| it.were_open_to(call));
-        let accesses = accesses.chain(had_a_namesake.then_some(Access::Namesake));
+        let accesses = accesses.chain(namesakes.iter().filter_map(|it| it.access_by(call)));
         let renamed =
             (!other_names.is_empty()).then(|| call.access_to(Files::Among(other_names))).flatten();
         let accesses = accesses.chain(renamed.map(|it| it.max(Access::Renamed)));

@@ -43,7 +43,7 @@ impl Inspection<'_> {
             let had_one = |call: &&Call| {
                 let is_approved =
                     namesake.verdict == Verdict::Ask && self.approved_reads.contains(&call.seq);
-                !is_approved && namesake.files(&self.other_projects).were_open_to(call)
+                !is_approved && namesake.files(&self.other_projects).access_by(call).is_some()
             };
             let first = self.calls.iter().find(had_one).map(|it| it.seq);
             first.into_iter().for_each(|seq| self.doubt_namesake(namesake, "may have read", seq));
