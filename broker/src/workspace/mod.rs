@@ -304,23 +304,27 @@ impl Workspace {
     }
 
     /// The tops of the repositories beneath the workspace's checkout, or the workspace, that have not been
-    /// given out yet. A submodule is part of its project. What they lie in stands for them all if there are many.
+    /// given out yet. Its own submodules and worktrees are left out. What they lie in stands for them all if there are many.
     pub(crate) fn take_new_projects(&self) -> Vec<String> {
         const MAX_PROJECTS: usize = 100;
         let state = &mut *self.shared.lock();
         let workspace = &self.shared.root;
         let own = state.facts.checkouts.iter().filter(|it| workspace.starts_with(it)).max();
         let root = own.unwrap_or(workspace);
+        let beneath = state.facts.checkouts.iter().filter(|it| *it != root && it.starts_with(root));
+        // Each is looked at once, since that opens files of git's.
+        let is_new = |top: &&PathBuf| state.recorded_projects.insert(top.to_path_buf());
+        let common_of = |top: &Path| Checkout::at(top).map(|it| it.common);
         let is_a_project = |top: &&PathBuf| {
-            *top != root
-                && top.starts_with(root)
-                && state.facts.git_dirs.contains(&top.join(".git"))
+            state.facts.git_dirs.contains(&top.join(".git"))
+                || common_of(top)
+                    .zip(common_of(root))
+                    .is_none_or(|(its, own)| !its.starts_with(own))
         };
-        let mut tops: Vec<_> = state.facts.checkouts.iter().filter(is_a_project).collect();
+        let mut tops: Vec<_> = beneath.filter(is_new).filter(is_a_project).collect();
         if tops.len() > MAX_PROJECTS {
             tops = vec![root];
         }
-        tops.retain(|it| state.recorded_projects.insert(it.to_path_buf()));
         tops.iter().map(|it| it.to_string_lossy().into_owned()).collect()
     }
 

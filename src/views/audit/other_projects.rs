@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::text::some_of;
 use vouchsafe_policy::{Authority, Rule};
 use vouchsafe_sandbox::is_system_path;
 
@@ -76,6 +77,11 @@ impl OtherProjects {
 
     pub fn namesakes<'a>(&'a self, relative: Relative<'a>) -> Namesakes<'a> {
         Namesakes { relative, projects: self }
+    }
+
+    /// Some of those that are known, in words.
+    pub fn named(&self) -> Option<String> {
+        some_of(self.known.iter().map(|it| it.display().to_string()))
     }
 
     fn is_own(&self, path: &Path) -> bool {

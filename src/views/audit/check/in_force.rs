@@ -24,20 +24,11 @@ pub fn lacking(standard: &Layer, authority: &Authority) -> Layer {
     // These are checked by themselves, and here they would only change other verdicts.
     layer.max_profile = None;
     layer.sandbox = None;
-    // A bare name is a rule for the top and one for any depth. One breach should not count twice.
-    let at_any_depth = standard.rules.iter().filter_map(|(verdict, rule)| {
-        Some((
-            verdict.name(),
-            rule.to_string().rsplit_once("/**/").map(|(a, b)| format!("{a}/{b}"))?,
-        ))
-    });
-    let implied: HashSet<_> = at_any_depth.collect();
+    // One breach should not count twice.
+    drop_implied(&mut layer);
     layer.rules.retain(|(verdict, rule)| {
-        let is_implied =
-            rule.pattern().is_some() && implied.contains(&(verdict.name(), rule.to_string()));
         let rule = rule.to_string();
         match verdict {
-            _ if is_implied => false,
             Verdict::Deny => !denied.contains(&rule),
             Verdict::Ask => !denied.contains(&rule) && !asked.contains(&rule),
             Verdict::Allow => false,
@@ -48,6 +39,20 @@ pub fn lacking(standard: &Layer, authority: &Authority) -> Layer {
         rule.trust == Trust::Untrusted && managed.is_none_or(|it| !it.trust.contains(rule))
     });
     layer
+}
+
+/// A bare name is a rule for any depth, and one for where that name leads from the top. This drops the
+/// second unless it leads elsewhere.
+fn drop_implied(layer: &mut Layer) {
+    let at_the_top = layer.rules.iter().filter_map(|(verdict, rule)| {
+        let text = rule.to_string();
+        let (top, name) = text.rsplit_once("/**/")?;
+        Some((verdict.name(), format!("{top}/{name}")))
+    });
+    let implied: HashSet<_> = at_the_top.collect();
+    layer.rules.retain(|(verdict, rule)| {
+        rule.pattern().is_none() || !implied.contains(&(verdict.name(), rule.to_string()))
+    });
 }
 
 /// How the managed policy falls short of being `standard`, if it does. A machine may add the
@@ -76,8 +81,10 @@ pub fn difference(standard: &Layer, in_force: &Layer, policy: &Policy) -> Option
         });
         rules.chain(trust).collect()
     };
-    let wanted = rules(standard);
-    let possible = [&wanted[..], &rules(in_force)].concat();
+    let possible = [rules(standard), rules(in_force)].concat();
+    let mut as_written = standard.clone();
+    drop_implied(&mut as_written);
+    let wanted = rules(&as_written);
     let had = rules(managed);
     let is_in = |list: &[(String, bool)], rule: &str| list.iter().any(|(it, _)| it == rule);
     keys.extend(

@@ -79,7 +79,8 @@ fn of_three_machines_the_one_that_breaks_each_key_has_exactly_those_findings() {
 #[test]
 fn a_managed_policy_that_differs_fails_only_where_it_is_required() {
     managed(|world, admin| {
-        let policy = "max_profile = 'assisted'\ndeny = ['shell', 'read:a/b']";
+        let policy = "max_profile = 'assisted'\ndeny = ['shell', 'read:a/b', 'read:linked']";
+        world.sh("ln -s target linked");
         world.write("../policy.toml", format!("# The same.\r\n{policy}"));
         let check = |more: &[&str]| {
             world.vouchsafe(&[&["audit", "check", "--policy", "../policy.toml"], more].concat())

@@ -408,6 +408,22 @@ fn a_relative_rule_is_in_doubt_for_another_project_that_was_in_reach() {
 }
 
 #[test]
+fn and_for_another_repositorys_worktree_but_not_for_a_submodule() {
+    let policy = "deny = ['read:data/customers/']";
+    let submodule = "git -c protocol.file.allow=always submodule -q add ../shop inner";
+    for (set_up, findings_due) in
+        [(r#"git -C ../shop worktree add -q "$PWD/inner""#, 1), (submodule, 0)]
+    {
+        let world = World::new();
+        world.write("../shop/data/customers/list.csv", "heron");
+        world.sh(&format!("(cd ../shop; git init -q; git add .; git commit -qm one); {set_up}"));
+        world.write(world.state.join("policy.toml"), policy);
+        world.turn(ASSISTED, [bash("cat inner/data/customers/*")]).results[0].has("heron");
+        assert_eq!(findings(&world, policy, &[]).len(), findings_due, "{set_up}");
+    }
+}
+
+#[test]
 fn and_for_a_file_of_one_that_is_granted_alone_but_not_for_a_directory_that_both_lie_in() {
     let world = World::new();
     let above = world.home.iter().nth(2).unwrap().to_str().unwrap();

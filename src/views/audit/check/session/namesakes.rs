@@ -84,8 +84,9 @@ impl Inspection<'_> {
 
     fn doubt_namesake(&mut self, namesake: &Namesake, what: &str, seq: u64) {
         let Namesake { verdict, written, .. } = namesake;
+        let places = self.other_projects.named().map(|it| format!(" ({it})")).unwrap_or_default();
         let detail = format!(
-            "it {what} a file of another project, which `{written}` would have covered in a launch there"
+            "it {what} a file of another project{places}, which `{written}` would have covered in a launch there"
         );
         self.find(Undetermined, verdict.name(), format!("like {written}"), seq, detail);
     }
