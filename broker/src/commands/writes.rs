@@ -331,7 +331,9 @@ impl<'a> Writes<'a> {
         let name = self.broker.shown(path);
         let may_have_read = self.guard.note_remasked(path, &done);
         let why = match done {
-            Remasked::Unchanged | Remasked::Substituted | Remasked::Opened => return,
+            Remasked::Own | Remasked::Unchanged | Remasked::Substituted | Remasked::Opened => {
+                return;
+            }
             Remasked::Masked { .. } => may_have_read.then(|| self.note_read_secret(path)),
             Remasked::TooLate => Some(format!("{name} has come to hold a credential")),
             Remasked::Failed(cause) => {

@@ -209,6 +209,10 @@ impl Guard {
                 lock(&self.masks).note_substituted(path);
                 return false;
             }
+            Remasked::Own => {
+                state.note_commands_file(path);
+                return false;
+            }
             Remasked::Unchanged | Remasked::TooLate | Remasked::Failed(_) => return false,
         }
         // Any object with a masked file's content is now known to be the person's, and they may have
@@ -342,6 +346,10 @@ impl Guard {
     fn last_look(&self) -> Option<LastLook> {
         let state = &mut *self.shared.lock();
         state.listen();
+        if state.index.has_backlog() {
+            state.index.catch_up();
+            state.wake_guards();
+        }
         let Post { exposure, began, .. } = state.posts.get(&self.number)?;
         Some(LastLook {
             exposure: exposure.clone(),

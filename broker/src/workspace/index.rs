@@ -81,6 +81,13 @@ struct Listing {
     subdirectories: Vec<OsString>,
 }
 
+impl Listing {
+    fn files(&self) -> impl Iterator<Item = &OsString> {
+        let notable = self.notable.iter().filter(|(_, kind)| *kind == Kind::File);
+        notable.map(|(name, _)| name).chain(&self.unnamed)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Depth {
     /// The directory itself, and any in it that are not known.
@@ -414,6 +421,9 @@ impl Index {
     fn replace_listing(&mut self, dir: &Path, new: Listing) {
         let old = self.listings.remove(dir.as_os_str()).unwrap_or_default();
         self.entries = self.entries + new.entries - old.entries;
+        if !self.opened.is_empty() && !self.is_in_a_new_root && !in_dot_git(dir) {
+            self.note_unheard_files(dir, &old, &new);
+        }
         if old.notable != new.notable {
             self.stale = true;
             old.notable.iter().for_each(|(name, _)| _ = self.notable.remove(&dir.join(name)));
@@ -435,6 +445,15 @@ impl Index {
             watcher.forget(watch, dir);
         }
         self.listings.insert(dir.as_os_str().to_owned(), new);
+    }
+
+    /// A new file of which no event has told may have been opened unseen. A later event corrects that.
+    fn note_unheard_files(&mut self, dir: &Path, old: &Listing, new: &Listing) {
+        let is_same_directory = old.watch == new.watch;
+        let known: HashSet<_> = old.files().filter(|_| is_same_directory).collect();
+        for name in new.files().filter(|it| !known.contains(it)) {
+            self.opens_of_new_secrets.entry(dir.join(name)).or_insert_with(Opens::unknown);
+        }
     }
 
     /// Drops all that is known of what lies in a directory.

@@ -19,6 +19,10 @@ pub struct Opens {
     is_being_made: bool,
     /// It has been judged to hold nothing to keep, and has not been written since.
     is_harmless: bool,
+    /// A command has written it, and nobody has since.
+    is_a_commands: bool,
+    /// It came with no event, as in a directory that had no watch yet.
+    came_unwatched: bool,
 }
 
 impl Opens {
@@ -27,14 +31,18 @@ impl Opens {
         Self { count: -i32::from(is_being_made), is_being_made, ..Self::default() }
     }
 
+    pub fn unknown() -> Self {
+        Self { came_unwatched: true, ..Self::default() }
+    }
+
     pub fn note_open(&mut self) {
         self.count += 1;
     }
 
     /// Call this when it is closed after a write.
     pub fn note_write(&mut self) {
-        if std::mem::take(&mut self.is_harmless) {
-            self.count = 0;
+        if self.is_harmless || self.is_a_commands {
+            *self = Self { is_being_made: self.is_being_made, ..Self::default() };
         }
         if !std::mem::take(&mut self.is_being_made) {
             self.count = (self.count - 1).max(0);
@@ -139,10 +147,24 @@ impl State {
         }
     }
 
-    /// Whether anybody has opened a latecomer, other than to write it.
+    /// Whether anybody may have opened a latecomer, other than to write it.
     pub(super) fn was_opened_since_it_came(&mut self, path: &Path) -> bool {
         self.listen();
-        self.index.opens_of_new_secrets.get(path).is_some_and(|it| it.count > 0)
+        self.index.opens_of_new_secrets.get(path).is_some_and(|it| self.may_be_read(path, it))
+    }
+
+    fn may_be_read(&self, path: &Path, opens: &Opens) -> bool {
+        // The keys that a build copies into its cache are nobody's secret.
+        let is_cached = || self.facts.caches.iter().any(|dir| path.starts_with(dir));
+        opens.count > 0 || opens.came_unwatched && !is_cached()
+    }
+
+    /// Call this when a command's gate has found a file to be its own. What is read of it until it is
+    /// written again does not count.
+    pub(super) fn note_commands_file(&mut self, path: &Path) {
+        if let Some(opens) = self.index.opens_of_new_secrets.get_mut(path) {
+            opens.is_a_commands = true;
+        }
     }
 
     /// Whether a latecomer holds nothing that the command `reader` may not know.
@@ -154,7 +176,8 @@ impl State {
 
     /// The files that have come or changed, and been opened since, whether or not they are secret.
     pub(super) fn opened_latecomers(&self) -> Vec<PathBuf> {
-        let opened = self.index.opens_of_new_secrets.iter().filter(|(_, it)| it.count > 0);
+        let opened =
+            self.index.opens_of_new_secrets.iter().filter(|(path, it)| self.may_be_read(path, it));
         opened.map(|(path, _)| path.clone()).collect()
     }
 

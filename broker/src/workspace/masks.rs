@@ -233,6 +233,7 @@ impl Masks {
             // and use them, but one that is left afterwards may have been put to real use.
             let is_a_key = || {
                 path.extension().is_some_and(|it| KEY_ENDINGS.iter().any(|ending| it == *ending))
+                    || path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"id_"))
             };
             let is_own = authored.has(stat)
                 && (blob.is_some()

@@ -19,7 +19,7 @@ use super::State;
 use super::git::committed_content;
 use super::handwritten::{MAX_DEPTH, is_ignored_and_handwritten};
 use super::ignores::{Ignores, read_ignore_file};
-use super::secret_values::{MAX_READ, holds_a_credential, holds_a_secret_value};
+use super::secret_values::{Addition, MAX_READ, holds_a_credential, holds_a_secret_value};
 
 /// Whether it is a directory such as `secrets`, or lies just beneath one.
 pub fn is_for_credentials(dir: &Path) -> bool {
@@ -95,12 +95,14 @@ impl State {
             {
                 return true;
             }
-            (held_back.contains(*path)
-                || is_named_for_credentials(path)
-                    && ignores.group(root, path.parent().unwrap_or(root), true).is_none())
+            if held_back.contains(*path) {
+                return persons_file().is_some() && has_uncommitted(path, adds_any_credential);
+            }
+            is_named_for_credentials(path)
+                && ignores.group(root, path.parent().unwrap_or(root), true).is_none()
                 && persons_file()
                     .is_some_and(|it| if_not.of(path, it, file_spells_out_a_credential))
-                && has_an_uncommitted_credential(path)
+                && has_uncommitted(path, |_, bytes, committed| adds_a_credential(bytes, committed))
         });
         let is_stray = |path: &&PathBuf| {
             path.parent()
@@ -119,10 +121,18 @@ pub fn is_named_for_credentials(path: &Path) -> bool {
             && likeness(path) == Some(Likeness::Credentials)
 }
 
-fn has_an_uncommitted_credential(path: &Path) -> bool {
+/// Asks `adds` of the file's path, its content and its committed version.
+fn has_uncommitted(path: &Path, adds: fn(&Path, &[u8], &[u8]) -> bool) -> bool {
     let committed = Checkout::of_file(path).and_then(|(it, inner)| committed_content(&it, inner));
     let bytes = disk::read(path, MAX_HANDWRITTEN).unwrap_or_default();
-    adds_a_credential(&bytes, &committed.unwrap_or_default())
+    adds(path, &bytes, &committed.unwrap_or_default())
+}
+
+/// In a file that is named for settings, a password counts whatever it looks like.
+fn adds_any_credential(path: &Path, bytes: &[u8], committed: &[u8]) -> bool {
+    adds_a_credential(bytes, committed)
+        || is_suspect(path)
+            && Addition::of(path, Some(bytes), &[committed.to_vec()]) == Addition::Credential
 }
 
 /// Whether a version spells out one that the committed version does not.

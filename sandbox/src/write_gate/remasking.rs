@@ -42,7 +42,9 @@ pub enum Wanted {
 /// What has come of that.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Remasked {
-    /// As when the file is the command's own, or is gone, or has changed again.
+    /// The file is the command's own, and stays open to it.
+    Own,
+    /// As when the file is gone, or has changed again.
     Unchanged,
     Masked {
         /// The command is known not to have opened it, whoever else has.
@@ -86,13 +88,18 @@ impl Gate {
     }
 
     fn mask(&self, path: &Path, substitute: Option<&Substitute>) -> io::Result<Remasked> {
-        let newly_masked = match self.anothers_file(path) {
+        let anothers = self.anothers_file(path);
+        let newly_masked = match anothers {
             Some(file) if self.masking.mask(path)? => Some(file),
             _ => None,
         };
         let is_substituted = substitute.is_some_and(|it| self.follow_index(path, it));
         let Some(file) = newly_masked else {
-            return Ok(if is_substituted { Remasked::Substituted } else { Remasked::Unchanged });
+            return Ok(match () {
+                () if is_substituted => Remasked::Substituted,
+                () if anothers.is_none() && disk::exists(path) => Remasked::Own,
+                () => Remasked::Unchanged,
+            });
         };
         lock(&self.masked_objects).extend(holds_objects(path).then(|| path.to_owned()));
         Ok(Remasked::Masked { was_unread: self.masking.is_unread(&file), is_substituted })

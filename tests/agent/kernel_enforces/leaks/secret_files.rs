@@ -172,13 +172,22 @@ fn a_command_that_read_one_before_it_was_masked_is_stopped_whatever_its_name() {
 fn the_model_gets_no_output_of_a_command_that_read_one_and_ended_before_it_was_masked() {
     let watch = "touch up; until [ -s $late ]; do :; done; cat $late | tr a-z A-Z";
     for tier in TIERS {
-        for (file, is_secret) in [(".env.late", true), ("k3s.yaml", true), ("notes.txt", false)] {
+        let files =
+            [".env.late", "k3s.yaml", "new/.env", "new/k3s.yaml", "notes.txt", "new/notes.txt"];
+        for file in files {
+            let is_secret = !file.ends_with("notes.txt");
             let world = World::new();
             world.write(".gitignore", "k3s.yaml");
             let script = [bash(&watch.replace("$late", file))];
             let turn = Process::start(&mut world.headless(&[ASSISTED, tier].concat(), script));
             eventually("it waits", || world.has("up"));
-            world.write(file, format!("token: {PASSWORD}\n"));
+            match file.starts_with("new/") {
+                true => {
+                    world.write(format!("../{file}"), format!("token: {PASSWORD}\n"));
+                    world.sh("mv ../new .");
+                }
+                false => _ = world.write(file, format!("token: {PASSWORD}\n")),
+            }
             drop(turn.finish());
             assert_eq!(
                 world.model.heard().contains(&PASSWORD.to_uppercase()),
@@ -194,16 +203,32 @@ fn a_key_that_one_command_makes_and_reads_does_not_stop_another() {
     for tier in TIERS {
         let world = World::new();
         world.write(".gitignore", "session.json");
-        let make =
-            "echo k >test.pem; echo 'token: made-up-77' >session.json; cat test.pem session.json";
-        let job =
-            format!("until [ -e go ]; do sleep 0.1; done; {make}; sleep 1; touch made; sleep 100");
+        let make = "mkdir -p new; echo k | tee test.pem >new/id_ed25519; echo 'token: made-up-77' >session.json
+            cat test.pem new/* session.json; sleep 1";
         let script = [
-            background(&job),
-            bash("touch go; until [ -e made ]; do sleep 0.1; done; echo $((6 * 7))"),
+            background("sleep 100"),
+            bash(make),
+            bash("cat new/id_ed25519"),
+            call("job", serde_json::json!({"id": "j1", "wait_s": 1})),
         ];
-        world.turn(&[ASSISTED, tier].concat(), script).results[1].has("42").lacks("masked");
+        let turn = world.turn(&[ASSISTED, tier].concat(), script);
+        turn.results[1].has("k\nk\n");
+        turn.results[2].has("k\n");
+        turn.results[3].has("is running");
     }
+}
+
+#[test]
+fn filling_in_a_secret_file_that_a_command_made_does_not_stop_it() {
+    each_way(|scene| {
+        scene.sh("rm .env");
+        let mut command = scene.shell();
+        command.run("echo PASSWORD=first-try-77 >.env; cat .env; sleep 1");
+        scene.write(".env", format!("PASSWORD={PASSWORD}\n"));
+        command.send("while [ -r .env ]; do sleep 0.1; done; sleep 1; touch masked");
+        command.finish().lacks("before it could be masked");
+        assert!(scene.has("masked"));
+    });
 }
 
 #[test]
@@ -257,11 +282,11 @@ fn and_any_file_of_settings_with_one_that_the_person_keeps_from_git() {
                 git update-index {flag} database.yml; echo 'user: bob' >>database.yml"
             ));
             scene.passes("cat database.yml").has("bob");
-            scene.sh(&format!("echo 'token: {PASSWORD}' >>database.yml"));
+            scene.sh("echo 'token: correcthorsebattery' >>database.yml");
             let shown =
                 scene.passes("tr a-z A-Z <database.yml; git commit -qam three --allow-empty");
-            shown.has("EXAMPLE-1234").lacks(&PASSWORD.to_uppercase());
-            scene.read("database.yml").has(PASSWORD);
+            shown.has("EXAMPLE-1234").lacks("HORSE");
+            scene.read("database.yml").has("horse");
         });
     }
 }
