@@ -21,6 +21,7 @@ use super::command_masks::CommandMasks;
 use super::facts::Facts;
 use super::ignores::{Ignores, read_ignore_file};
 use super::index::MAX_ENTRIES;
+use super::latecomers::Opens;
 use super::mounts::{checkout_around, distant_worktrees, excluded, git_note, outer_git_dir};
 use super::watch::Bell;
 use super::{Aftermath, Exposure, Opened, Patrol, Shared, State, WorkspaceError, git, leftovers};
@@ -103,7 +104,7 @@ impl Guard {
             reach.0.push(root);
         }
         let began = disk::file_clock();
-        let masked = state.survey(shared, exposure, &reach)?;
+        let masked = state.unseen(|state| state.survey(shared, exposure, &reach))?;
         if masked.len() > MAX_MASKS {
             return Err(WorkspaceError::TooMany { what: "secret files", limit: MAX_MASKS });
         }
@@ -210,7 +211,12 @@ impl Guard {
                 return false;
             }
             Remasked::Own => {
-                state.note_commands_file(path);
+                state
+                    .index
+                    .opens_of_new_secrets
+                    .get_mut(path)
+                    .into_iter()
+                    .for_each(Opens::note_known);
                 return false;
             }
             Remasked::Unchanged | Remasked::TooLate | Remasked::Failed(_) => return false,

@@ -19,8 +19,8 @@ pub struct Opens {
     is_being_made: bool,
     /// It has been judged to hold nothing to keep, and has not been written since.
     is_harmless: bool,
-    /// A command has written it, and nobody has since.
-    is_a_commands: bool,
+    /// It holds what a command wrote or what a commit has, and has not been written since.
+    is_known: bool,
     /// It came with no event, as in a directory that had no watch yet.
     came_unwatched: bool,
 }
@@ -41,7 +41,7 @@ impl Opens {
 
     /// Call this when it is closed after a write.
     pub fn note_write(&mut self) {
-        if self.is_harmless || self.is_a_commands {
+        if self.is_harmless || self.is_known {
             *self = Self { is_being_made: self.is_being_made, ..Self::default() };
         }
         if !std::mem::take(&mut self.is_being_made) {
@@ -54,6 +54,12 @@ impl Opens {
     pub fn note_new_content(&mut self) {
         self.is_harmless = !self.is_being_made;
         self.note_write();
+    }
+
+    /// Call this when it is found to hold what commands may know. What is read of that does not count
+    /// against what is written next.
+    pub fn note_known(&mut self) {
+        self.is_known = true;
     }
 
     fn forget_open(&mut self) {
@@ -87,13 +93,18 @@ impl State {
             let mut masks = lock(&post.masks);
             for path in wanted.into_iter().chain(in_doubt).chain(packs) {
                 let Some(now) = disk::stat(&path) else { continue };
+                if masks.cover_file(&now) || !masks.meet(&path, &now) {
+                    continue;
+                }
                 // Git writes the files of a checkout before the index that lists them.
-                if !masks.cover_file(&now)
-                    && masks.meet(&path, &now)
-                    && (facts.hidden.contains(&path)
-                        || !tracked.is_from_a_commit(&path, post.began))
-                {
+                if facts.hidden.contains(&path) || !tracked.is_from_a_commit(&path, post.began) {
                     masks.want(path, Wanted::Masked(None));
+                } else {
+                    index
+                        .opens_of_new_secrets
+                        .get_mut(&path)
+                        .into_iter()
+                        .for_each(Opens::note_known);
                 }
             }
             let is_exposed = |path: &&PathBuf| {
@@ -157,14 +168,6 @@ impl State {
         // The keys that a build copies into its cache are nobody's secret.
         let is_cached = || self.facts.caches.iter().any(|dir| path.starts_with(dir));
         opens.count > 0 || opens.came_unwatched && !is_cached()
-    }
-
-    /// Call this when a command's gate has found a file to be its own. What is read of it until it is
-    /// written again does not count.
-    pub(super) fn note_commands_file(&mut self, path: &Path) {
-        if let Some(opens) = self.index.opens_of_new_secrets.get_mut(path) {
-            opens.is_a_commands = true;
-        }
     }
 
     /// Whether a latecomer holds nothing that the command `reader` may not know.

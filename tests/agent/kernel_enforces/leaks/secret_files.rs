@@ -220,15 +220,17 @@ fn a_key_that_one_command_makes_and_reads_does_not_stop_another() {
 
 #[test]
 fn filling_in_a_secret_file_that_a_command_made_does_not_stop_it() {
-    each_way(|scene| {
-        scene.sh("rm .env");
-        let mut command = scene.shell();
-        command.run("echo PASSWORD=first-try-77 >.env; cat .env; sleep 1");
-        scene.write(".env", format!("PASSWORD={PASSWORD}\n"));
-        command.send("while [ -r .env ]; do sleep 0.1; done; sleep 1; touch masked");
-        command.finish().lacks("before it could be masked");
-        assert!(scene.has("masked"));
-    });
+    for make in ["echo PASSWORD=first-try-77 >.env", "cp README.md .env"] {
+        each_way(|scene| {
+            scene.sh("rm .env");
+            let mut command = scene.shell();
+            command.run(&format!("{make}; cat .env; sleep 1"));
+            scene.write(".env", format!("PASSWORD={PASSWORD}\n"));
+            command.send("while [ -r .env ]; do sleep 0.1; done; sleep 1; touch masked");
+            command.finish().lacks("before it could be masked");
+            assert!(scene.has("masked"));
+        });
+    }
 }
 
 #[test]
