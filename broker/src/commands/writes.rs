@@ -264,6 +264,7 @@ impl<'a> Writes<'a> {
             Patrol::Remask(files) => {
                 files.into_iter().for_each(|(path, it)| tether.send(&Order::Remask(path, it)));
             }
+            Patrol::SecretOpened(path) => self.stop_for_now(&self.note_read_secret(&path)),
             Patrol::Stop(why) => self.control.stop(Limit::Stopped(why)),
         }
     }
@@ -327,21 +328,26 @@ impl<'a> Writes<'a> {
         )
     }
 
+    fn stop_for_now(&self, why: &str) {
+        self.control.stop(Limit::Stopped(format!("{why}; run it again")));
+    }
+
     fn hear_of_mask(&self, path: &Path, done: Remasked) {
         let name = self.broker.shown(path);
-        let may_have_read = self.guard.note_remasked(path, &done);
+        let opened = self.guard.note_remasked(path, &done);
         let why = match done {
-            Remasked::Own | Remasked::Unchanged | Remasked::Substituted | Remasked::Opened => {
+            Remasked::Own(_) | Remasked::Unchanged | Remasked::Substituted => {
                 return;
             }
-            Remasked::Masked { .. } => may_have_read.then(|| self.note_read_secret(path)),
+            Remasked::Masked { .. } | Remasked::Opened => {
+                opened.map(|it| self.note_read_secret(&it))
+            }
             Remasked::TooLate => Some(format!("{name} has come to hold a credential")),
             Remasked::Failed(cause) => {
                 Some(format!("the secret file {name} cannot be masked: {cause}"))
             }
         };
-        why.into_iter()
-            .for_each(|why| self.control.stop(Limit::Stopped(format!("{why}; run it again"))));
+        why.into_iter().for_each(|why| self.stop_for_now(&why));
         self.broker.learn_secrets();
     }
 

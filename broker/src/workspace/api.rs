@@ -92,6 +92,8 @@ pub enum Patrol {
     Protect(Protection),
     /// Its gate must change what it sees of these files.
     Remask(BTreeMap<PathBuf, Wanted>),
+    /// It may have read this secret file before that was masked.
+    SecretOpened(PathBuf),
     /// The command must be ended, for this reason.
     Stop(String),
 }

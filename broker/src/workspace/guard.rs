@@ -24,6 +24,7 @@ use super::index::MAX_ENTRIES;
 use super::latecomers::Opens;
 use super::mounts::{checkout_around, distant_worktrees, excluded, git_note, outer_git_dir};
 use super::watch::Bell;
+use super::writers::Doubts;
 use super::{Aftermath, Exposure, Opened, Patrol, Shared, State, WorkspaceError, git, leftovers};
 
 const MAX_MASKS: usize = 10_000;
@@ -44,6 +45,7 @@ pub struct Guard {
     books: Mutex<Books>,
     /// The facts that the command's gate knows of.
     told: Mutex<Arc<Facts>>,
+    doubts: Mutex<Doubts>,
     is_watched: bool,
     /// New directories have yet to be listed.
     has_backlog: AtomicBool,
@@ -153,8 +155,8 @@ impl Guard {
             credentialed: concealment.credentialed,
             stop: None,
         };
+        state.writers.add(number, &post, books.knows_no_secret);
         state.posts.insert(number, post);
-        state.writers.add(number, &books);
         // What was opened to prepare for the command is none of its doing.
         state.index.listen();
         state.index.opened.insert(number, Opened::default());
@@ -172,6 +174,7 @@ impl Guard {
             leftovers,
             books: Mutex::new(books),
             told: Mutex::new(facts),
+            doubts: Mutex::default(),
             has_backlog: false.into(),
             is_watched: state.index.unwatched.is_none(),
         };
@@ -192,40 +195,40 @@ impl Guard {
         self.shows_credentials
     }
 
-    /// Takes in its gate's answer to [`Patrol::Remask`]. Says whether the command may have read the file
+    /// Takes in its gate's answer to [`Patrol::Remask`]. Gives a secret file that the command may have read
     /// before it was masked.
-    pub fn note_remasked(&self, path: &Path, done: &Remasked) -> bool {
+    pub fn note_remasked(&self, path: &Path, done: &Remasked) -> Option<PathBuf> {
         let state = &mut *self.shared.lock();
-        let mut may_have_read = false;
         match *done {
             Remasked::Masked { was_unread, is_substituted } => {
                 lock(&self.masks).note_masked(path, is_substituted);
                 state.exclude_from_git(self.number, path);
-                may_have_read = !was_unread
-                    && state.was_opened_since_it_came(path)
-                    && !state.is_agents_work(path, self.number);
+                if !was_unread && state.was_opened_since_it_came(path) {
+                    lock(&self.doubts).add(path);
+                }
             }
             Remasked::Opened => lock(&self.masks).note_opened(path),
             Remasked::Substituted => {
                 lock(&self.masks).note_substituted(path);
-                return false;
+                return None;
             }
-            Remasked::Own => {
+            Remasked::Own(version) => {
                 state
                     .index
                     .opens_of_new_secrets
                     .get_mut(path)
                     .into_iter()
                     .for_each(Opens::note_known);
-                return false;
+                state.writers.note_claim(self.number, path, version);
+                return None;
             }
-            Remasked::Unchanged | Remasked::TooLate | Remasked::Failed(_) => return false,
+            Remasked::Unchanged | Remasked::TooLate | Remasked::Failed(_) => return None,
         }
         // Any object with a masked file's content is now known to be the person's, and they may have
         // changed an open one again since the gate looked.
         state.is_outdated = true;
         state.wake_guards();
-        may_have_read
+        lock(&self.doubts).resolve(state, self.number)
     }
 
     /// Why git will not work as usual, if it will not.
@@ -240,7 +243,8 @@ impl Guard {
 
     /// The longest that may pass between two patrols.
     pub fn tick(&self) -> Option<Duration> {
-        (!self.is_watched || self.has_backlog.load(Ordering::Relaxed)).then_some(TICK)
+        let is_waiting = self.has_backlog.load(Ordering::Relaxed) || !lock(&self.doubts).is_empty();
+        (!self.is_watched || is_waiting).then_some(TICK)
     }
 
     /// Takes in what has happened in the tree, whoever did it.
@@ -257,6 +261,9 @@ impl Guard {
         index.forget_opens_unless(|it| facts.secrets.contains_key(it) || facts.hidden.contains(it));
         self.has_backlog.store(state.index.has_backlog(), Ordering::Relaxed);
         let Some(post) = state.posts.get(&self.number) else { return Patrol::Continue };
+        if let Some(secret) = lock(&self.doubts).resolve(state, self.number) {
+            return Patrol::SecretOpened(secret);
+        }
         let untold = lock(&self.masks).take_untold();
         if !untold.is_empty() {
             // The rest waits for the next patrol.
@@ -335,7 +342,8 @@ impl Guard {
         let last_look = self.last_look();
         let (mut opened, unwatched) = self.lower();
         let mut aftermath = self.books_for_account().close(&self.shared, &self.reach, room);
-        aftermath.secret_opened = last_look.and_then(|it| self.secret_among(it, &aftermath));
+        last_look.into_iter().for_each(|it| self.doubt_secrets_among(it, &aftermath));
+        aftermath.secret_opened = self.await_doubts();
         // All that is in a directory which the command made is its own, or was moved from a watch.
         for made in aftermath.all_changes().filter(|it| it.before.is_none()) {
             if made.after.is_some_and(|it| it.is_directory()) {
@@ -364,8 +372,21 @@ impl Guard {
         })
     }
 
-    /// Finds a secret file that the command may have read, and that was not masked before it ended.
-    fn secret_among(&self, look: LastLook, account: &Aftermath) -> Option<PathBuf> {
+    /// Gives a secret file of another's that the command may have read.
+    fn await_doubts(&self) -> Option<PathBuf> {
+        while !lock(&self.doubts).is_empty() {
+            let state = self.shared.lock();
+            if let Some(secret) = lock(&self.doubts).resolve(&state, self.number) {
+                return Some(secret);
+            }
+            drop(state);
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        None
+    }
+
+    /// Finds the secret files that the command may have read, and that were not masked before it ended.
+    fn doubt_secrets_among(&self, look: LastLook, account: &Aftermath) {
         let LastLook { exposure, began, mut opened } = look;
         let state = &mut *self.shared.lock();
         let own: HashSet<_> = account.all_changes().map(|it| &*it.path).collect();
@@ -378,15 +399,15 @@ impl Guard {
             self.reach.sees(path) && disk::stat(path).is_some_and(is_open)
         });
         if opened.is_empty() {
-            return None;
+            return;
         }
         state.unseen(|state| {
             // If that fails, the next command is refused and says why.
             let masked = state.survey(&self.shared, &exposure, &self.reach).unwrap_or_default();
             let is_secret =
                 |it: &PathBuf| masked.contains(it) && !state.tracked.is_from_a_commit(it, began);
-            opened.into_iter().find(|it| is_secret(it) && !state.is_agents_work(it, self.number))
-        })
+            opened.into_iter().filter(is_secret).for_each(|it| lock(&self.doubts).add(&it));
+        });
     }
 
     fn books_for_account(&self) -> MutexGuard<'_, Books> {

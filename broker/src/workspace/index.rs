@@ -74,6 +74,8 @@ pub struct Index {
 #[derive(Default)]
 struct Listing {
     watch: Option<i32>,
+    /// By the clock that files are stamped with, or 0 for a directory that has not been listed.
+    listed_at: i64,
     entries: usize,
     notable: Vec<(OsString, Kind)>,
     unnamed: Vec<OsString>,
@@ -278,11 +280,7 @@ impl Index {
             {
                 self.opens_of_new_secrets.entry(path.clone()).or_default().note_write();
             }
-            Happening::Written
-                if (self.follows_opens_of_data()
-                    || self.opens_of_new_secrets.contains_key(&path))
-                    && is_data(&path) =>
-            {
+            Happening::Written if self.follows_opens_of(&path) && is_data(&path) => {
                 self.opens_of_new_secrets.entry(path.clone()).or_default().note_new_content();
             }
             Happening::Written => {}
@@ -292,7 +290,7 @@ impl Index {
                 self.is_urgent |= is_named;
                 self.stale |= is_named;
                 self.has_new_data |= is_data;
-                if is_named && !self.opened.is_empty() || is_data && self.follows_opens_of_data() {
+                if is_named && !self.opened.is_empty() || is_data && self.follows_opens_of(&path) {
                     let opens = Opens::of_new_file(event.what == Happening::Created);
                     self.opens_of_new_secrets.insert(path.clone(), opens);
                 }
@@ -322,8 +320,12 @@ impl Index {
         }
     }
 
-    fn follows_opens_of_data(&self) -> bool {
-        !self.opened.is_empty() && self.opens_of_new_secrets.len() < MAX_FOLLOWED_DATA
+    /// For a file of data. One that is left out, and is new to its listing, counts as opened.
+    fn follows_opens_of(&self, path: &Path) -> bool {
+        !self.opened.is_empty()
+            && (self.opens_of_new_secrets.len() < MAX_FOLLOWED_DATA
+                || self.opens_of_new_secrets.contains_key(path)
+                || self.unnamed.contains(path))
     }
 
     fn may_need_a_mask(&self, event: &Event, path: &Path) -> bool {
@@ -387,7 +389,7 @@ impl Index {
             return Err(ErrorKind::InvalidFilename.into());
         }
         let dir = disk::open_dir(path)?;
-        let mut listing = Listing::default();
+        let mut listing = Listing { listed_at: disk::file_clock(), ..Listing::default() };
         // Watched before it is listed, so that nothing falls between the two.
         match self.watcher.as_mut().map(|watcher| watcher.watch(&dir, path)).transpose() {
             Ok(watch) => listing.watch = watch,
@@ -449,10 +451,15 @@ impl Index {
 
     /// A new file of which no event has told may have been opened unseen. A later event corrects that.
     fn note_unheard_files(&mut self, dir: &Path, old: &Listing, new: &Listing) {
-        let is_same_directory = old.watch == new.watch;
+        let is_same_directory = old.watch == new.watch && old.listed_at != 0;
         let known: HashSet<_> = old.files().filter(|_| is_same_directory).collect();
-        for name in new.files().filter(|it| !known.contains(it)) {
-            self.opens_of_new_secrets.entry(dir.join(name)).or_insert_with(Opens::unknown);
+        for path in new.files().filter(|it| !known.contains(it)).map(|it| dir.join(it)) {
+            // A new rule makes old files notable too.
+            let has_come = || disk::stat(&path).is_some_and(|it| it.changed >= old.listed_at);
+            if !self.opens_of_new_secrets.contains_key(&path) && (!is_same_directory || has_come())
+            {
+                self.opens_of_new_secrets.insert(path, Opens::unknown());
+            }
         }
     }
 

@@ -170,13 +170,6 @@ impl State {
         opens.count > 0 || opens.came_unwatched && !is_cached()
     }
 
-    /// Whether a latecomer holds nothing that the command `reader` may not know.
-    pub(super) fn is_agents_work(&self, path: &Path, reader: u64) -> bool {
-        !self.facts.hidden.contains(path)
-            && (disk::stat(path).is_some_and(|it| self.authored.has(&it))
-                || self.writers.wrote(path, reader))
-    }
-
     /// The files that have come or changed, and been opened since, whether or not they are secret.
     pub(super) fn opened_latecomers(&self) -> Vec<PathBuf> {
         let opened =

@@ -138,6 +138,8 @@ struct State {
     readings: facts::Readings,
     ignores: ignores::Compiled,
     verdicts: suspects::Verdicts,
+    /// The tracked files whose changes the person has told git to pass over.
+    held_back: HashSet<PathBuf>,
     /// The files that an account has listed. A later ignore rule does not take them out of sight.
     shown: BTreeSet<PathBuf>,
     posts: BTreeMap<u64, Post>,
@@ -179,6 +181,7 @@ impl Workspace {
             verdicts: suspects::Verdicts::default(),
             shown: BTreeSet::new(),
             posts: BTreeMap::new(),
+            held_back: HashSet::new(),
             posted: 0,
             writers: writers::Writers::default(),
             has_told_of_watches: false,
@@ -409,6 +412,10 @@ impl State {
     /// Brings the facts up to date.
     fn learn(&mut self, home: &Path) -> Result<(), WorkspaceError> {
         let mut derived = self.derive_facts(home);
+        if self.unseen(Self::find_held_back) {
+            self.is_outdated = true;
+            derived = derived.and(self.derive_facts(home));
+        }
         let added = self.unseen(Self::new_secret_objects);
         let lifted = self.secret_objects.committed_since(&self.facts);
         self.find_packed_stashes();

@@ -64,9 +64,18 @@ impl ByVersion {
 }
 
 impl State {
+    /// Says whether the files that the person keeps from git are others than the facts rest on.
+    pub(super) fn find_held_back(&mut self) -> bool {
+        let Self { facts, tracked, .. } = self;
+        tracked.expire();
+        let mut found = HashSet::new();
+        facts.checkouts.iter().for_each(|top| found.extend(tracked.held_back(top).iter().cloned()));
+        std::mem::replace(&mut self.held_back, found) != self.held_back
+    }
+
     /// The secret files that are not on the list of names.
     pub(super) fn unlisted_secrets(&mut self, home: &Path) -> Vec<PathBuf> {
-        let Self { index, global, ignores, tracked, authored, verdicts, .. } = self;
+        let Self { index, global, ignores, tracked, authored, verdicts, held_back, .. } = self;
         let Verdicts { if_ignored, if_not } = verdicts;
         let global = |top: &Path| global.excludes(top);
         let mut ignores = Ignores::new(ignores, &read_ignore_file, &global);
@@ -75,13 +84,9 @@ impl State {
             files.map(|(path, _)| path).partition(|it| in_dot_git(it));
         suspects.retain(|path| likeness(path).is_some());
         suspects.extend(&index.unnamed);
-        let mut held_back = HashSet::new();
         if !suspects.is_empty() {
             index.roots().for_each(|root| ignores.look_above(root, home));
             tracked.expire();
-            for checkout in index.roots().filter_map(Checkout::around) {
-                held_back.extend(tracked.held_back(&checkout.top, |it| likeness(it).is_some()));
-            }
         }
         suspects.retain(|path| {
             let Some(root) = index.roots().find(|root| path.starts_with(root)) else {

@@ -1,37 +1,56 @@
-//! Tells which running command wrote a file, before any account says so.
+//! Tells whether a running command wrote a secret file, before any account says so.
 //!
 //! A test may write a key and read it back while a job runs. That is no secret of the person's, so it
-//! must not stop the job.
+//! must not stop the job. Each command's gate is told to mask the file, and answers if it is its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use vouchsafe_common::disk;
-use vouchsafe_sandbox::write_gate::ledger::Reader;
+use vouchsafe_common::disk::{self, Stamp};
+use vouchsafe_common::sync::lock;
 
-use super::account::Books;
+use super::api::Reach;
+use super::command_masks::CommandMasks;
+use super::{Post, State};
+
+/// A file that no gate has claimed by then is taken for the person's.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// The commands whose accounts are not closed, by the numbers of their guards.
 #[derive(Default)]
 pub struct Writers(BTreeMap<u64, Writer>);
 
 struct Writer {
-    ledger: PathBuf,
     knows_no_secret: bool,
+    reach: Reach,
+    masks: Arc<Mutex<CommandMasks>>,
+    /// The versions that its gate has called its own.
+    claims: HashMap<PathBuf, Stamp>,
 }
 
-/// What a command's ledger says of a file.
-enum Part {
-    None,
-    /// It has begun a change, whose result is not recorded yet.
-    Begun,
-    /// The file is as it left it.
-    Written,
+/// The secret files that one command may have read, each with when that was found.
+#[derive(Default)]
+pub struct Doubts(BTreeMap<PathBuf, Instant>);
+
+#[derive(PartialEq, Eq)]
+enum Author {
+    /// It holds nothing that the reader may not know.
+    Agent,
+    Another,
+    /// A command that could have written it has yet to say.
+    Undecided,
 }
 
 impl Writers {
-    pub fn add(&mut self, number: u64, books: &Books) {
-        let writer = Writer { ledger: books.dir.clone(), knows_no_secret: books.knows_no_secret };
+    pub fn add(&mut self, number: u64, post: &Post, knows_no_secret: bool) {
+        let writer = Writer {
+            knows_no_secret,
+            reach: post.reach.clone(),
+            masks: Arc::clone(&post.masks),
+            claims: HashMap::new(),
+        };
         self.0.insert(number, writer);
     }
 
@@ -39,31 +58,62 @@ impl Writers {
         self.0.remove(&number);
     }
 
-    /// Whether the command `reader` wrote this file, or one did that has seen no secret. It reads whole
-    /// ledgers, so ask it last.
-    pub fn wrote(&self, path: &Path, reader: u64) -> bool {
-        self.0.iter().any(|(number, writer)| match writer.part_in(path) {
-            Part::None => false,
-            Part::Written => *number == reader || writer.knows_no_secret,
-            // The reader's own gate knows whether the person has written it since, and has said so.
-            Part::Begun => *number != reader && writer.knows_no_secret,
-        })
+    pub fn note_claim(&mut self, number: u64, path: &Path, version: Stamp) {
+        if let Some(writer) = self.0.get_mut(&number) {
+            writer.claims.insert(path.to_owned(), version);
+        }
     }
 }
 
-impl Writer {
-    fn part_in(&self, path: &Path) -> Part {
-        let mut ledger = Reader::default();
-        if ledger.read(&self.ledger, u64::MAX).is_err() {
-            return Part::None;
+impl Doubts {
+    pub fn add(&mut self, path: &Path) {
+        self.0.entry(path.to_owned()).or_insert_with(Instant::now);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Drops those that the agent wrote, and gives one that it did not, if that is known by now.
+    pub(super) fn resolve(&mut self, state: &State, reader: u64) -> Option<PathBuf> {
+        let mut found = None;
+        self.0.retain(|path, since| {
+            match state.author_of(path, reader) {
+                Author::Agent => {}
+                Author::Undecided if since.elapsed() < PATIENCE => return true,
+                Author::Undecided | Author::Another => found = Some(path.clone()),
+            }
+            false
+        });
+        found
+    }
+}
+
+impl State {
+    fn author_of(&self, path: &Path, reader: u64) -> Author {
+        if self.facts.hidden.contains(path) {
+            return Author::Another;
         }
-        if ledger.open.contains_key(path) {
-            return Part::Begun;
-        }
-        let mut changes = ledger.changes.iter().filter(|it| it.path == path);
-        let is_as_it_left_it = |now: disk::Stat| {
-            changes.next_back().and_then(|it| it.after).is_some_and(|it| it.is_unchanged(&now))
+        let file = disk::stat(path);
+        let writers = || self.writers.0.iter();
+        let claims_it = |writer: &Writer| {
+            let claim = writer.claims.get(path);
+            claim.is_some_and(|version| file.is_none_or(|it| it.stamp() == *version))
         };
-        if disk::stat(path).is_some_and(is_as_it_left_it) { Part::Written } else { Part::None }
+        let may_yet_claim_it = |writer: &Writer| {
+            writer.reach.sees(path) && !file.is_some_and(|it| lock(&writer.masks).cover_file(&it))
+        };
+        if file.is_some_and(|it| self.authored.has(&it))
+            || writers()
+                .any(|(number, it)| (*number == reader || it.knows_no_secret) && claims_it(it))
+        {
+            Author::Agent
+        } else if writers()
+            .any(|(number, it)| *number != reader && it.knows_no_secret && may_yet_claim_it(it))
+        {
+            Author::Undecided
+        } else {
+            Author::Another
+        }
     }
 }

@@ -42,8 +42,8 @@ pub enum Wanted {
 /// What has come of that.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Remasked {
-    /// The file is the command's own, and stays open to it.
-    Own,
+    /// This version of the file is the command's own, and stays open to it.
+    Own(Stamp),
     /// As when the file is gone, or has changed again.
     Unchanged,
     Masked {
@@ -88,6 +88,8 @@ impl Gate {
     }
 
     fn mask(&self, path: &Path, substitute: Option<&Substitute>) -> io::Result<Remasked> {
+        // Before the judgement, so that a later version cannot pass for the one that was judged.
+        let version = disk::stat(path).map(|it| it.stamp());
         let anothers = self.anothers_file(path);
         let newly_masked = match anothers {
             Some(file) if self.masking.mask(path)? => Some(file),
@@ -95,10 +97,10 @@ impl Gate {
         };
         let is_substituted = substitute.is_some_and(|it| self.follow_index(path, it));
         let Some(file) = newly_masked else {
-            return Ok(match () {
-                () if is_substituted => Remasked::Substituted,
-                () if anothers.is_none() && disk::exists(path) => Remasked::Own,
-                () => Remasked::Unchanged,
+            return Ok(match version {
+                _ if is_substituted => Remasked::Substituted,
+                Some(version) if anothers.is_none() => Remasked::Own(version),
+                _ => Remasked::Unchanged,
             });
         };
         lock(&self.masked_objects).extend(holds_objects(path).then(|| path.to_owned()));

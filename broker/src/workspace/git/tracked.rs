@@ -1,5 +1,6 @@
 //! What git's index lists.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -16,6 +17,7 @@ use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, loose_file};
 
 use super::staged::{addition_to, tips_of};
 use crate::workspace::secret_values::Addition;
+use crate::workspace::suspects::likeness;
 
 const MARKERS: [&str; 4] = ["<<<<<<< ", "||||||| ", "=======", ">>>>>>> "];
 const MAX_HASHED: u64 = 16 << 20;
@@ -27,6 +29,7 @@ struct Listing {
     stat: Option<Stat>,
     /// `None` if it cannot be read.
     entries: Option<State>,
+    held_back: OnceCell<Vec<PathBuf>>,
 }
 
 /// The index of each checkout that was asked about, by the checkout's top.
@@ -89,15 +92,22 @@ impl Tracked {
         entries.map(|it| top.join(OsStr::from_bytes(it.path(index)))).collect()
     }
 
-    /// The files whose changes the person has told git to pass over, with `--skip-worktree` or
-    /// `--assume-unchanged`. Only those with a name that `is_wanted` are given.
-    pub fn held_back(&mut self, top: &Path, is_wanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
-        let Some(index) = self.index(top) else { return Vec::new() };
-        let is_held_back =
-            |it: &&Entry| it.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID);
-        let entries = index.entries().iter().filter(is_held_back);
-        let names = entries.map(|it| Path::new(OsStr::from_bytes(it.path(index))));
-        names.filter(|it| is_wanted(it)).map(|it| top.join(it)).collect()
+    /// The files of settings or data whose changes the person has told git to pass over, with
+    /// `--skip-worktree` or `--assume-unchanged`.
+    pub fn held_back(&mut self, top: &Path) -> &[PathBuf] {
+        self.index(top);
+        let Some(Listing { entries: Some(index), held_back, .. }) = self.indexes.get(top) else {
+            return &[];
+        };
+        held_back.get_or_init(|| {
+            let is_held_back =
+                |it: &&Entry| it.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID);
+            let entries = index.entries().iter().filter(is_held_back);
+            let names = entries.map(|it| Path::new(OsStr::from_bytes(it.path(index))));
+            // A sparse checkout marks the files that it leaves out in the same way.
+            let paths = names.filter(|it| likeness(it).is_some()).map(|it| top.join(it));
+            paths.filter(|it| disk::exists(it)).collect()
+        })
     }
 
     pub(super) fn index(&mut self, top: &Path) -> Option<&State> {
@@ -106,7 +116,10 @@ impl Tracked {
             let file = checkout.git_dir.join("index");
             let stat = disk::stat(&file);
             let entries = load(&file, hash_of(&checkout.common));
-            self.indexes.insert(top.to_owned(), Listing { file, stat, entries });
+            self.indexes.insert(
+                top.to_owned(),
+                Listing { file, stat, entries, held_back: OnceCell::new() },
+            );
         }
         self.indexes.get(top)?.entries.as_ref()
     }

@@ -98,7 +98,7 @@ fn only_a_read_since_a_file_came_to_hold_a_secret_counts_against_a_command() {
         assert_eq!(guard.patrol(), Patrol::Continue);
         f.sh(&format!("cat .env; cat .env; echo KEY=made-up-77aaa >>.env; {after_the_edit}"));
         assert_eq!(guard.patrol(), masking(&f.root.join(".env")));
-        assert_eq!(guard.note_remasked(&f.root.join(".env"), &MASKED), counts);
+        assert_eq!(guard.note_remasked(&f.root.join(".env"), &MASKED).is_some(), counts);
     }
 }
 
@@ -130,10 +130,10 @@ fn a_masked_file_that_is_replaced_from_outside_is_masked_again() {
     f.sh("echo u >new; mv new .env");
     let path = f.root.join(".env");
     assert_eq!(guard.patrol(), masking(&path));
-    assert!(!guard.note_remasked(&path, &MASKED), "nobody has opened it");
+    assert_eq!(guard.note_remasked(&path, &MASKED), None, "nobody has opened it");
     f.sh("echo v >new; mv new .env; cat .env");
     assert_eq!(guard.patrol(), masking(&path));
-    assert!(guard.note_remasked(&path, &MASKED));
+    assert_eq!(guard.note_remasked(&path, &MASKED), Some(path));
 }
 
 #[test]

@@ -219,6 +219,19 @@ fn a_key_that_one_command_makes_and_reads_does_not_stop_another() {
 }
 
 #[test]
+fn but_one_that_a_job_only_began_and_the_person_replaced_does() {
+    let world = World::new();
+    let watch = "touch up; until [ -s .env.late ]; do :; done; tr a-z A-Z <.env.late; echo";
+    let script = [background("exec 3>>.env.late; sleep 100"), bash(watch)];
+    world.write(".env.late", "");
+    let turn = Process::start(&mut world.headless(ASSISTED, script));
+    eventually("it waits", || world.has("up"));
+    world.sh(&format!("echo PASSWORD={PASSWORD} >../draft; mv ../draft .env.late"));
+    drop(turn.finish());
+    world.model.heard().has("masked").lacks(&PASSWORD.to_uppercase());
+}
+
+#[test]
 fn filling_in_a_secret_file_that_a_command_made_does_not_stop_it() {
     for make in ["echo PASSWORD=first-try-77 >.env", "cp README.md .env"] {
         each_way(|scene| {
@@ -291,6 +304,22 @@ fn and_any_file_of_settings_with_one_that_the_person_keeps_from_git() {
             scene.read("database.yml").has("horse");
         });
     }
+}
+
+#[test]
+fn also_in_a_repository_beneath_and_if_it_is_marked_during_the_session() {
+    let world = World::new();
+    world.write("shop/database.yml", "password: example-1234\n");
+    world.sh("rm .env; cd shop; git init -q; git add .; git commit -qm one; echo 'token: horse-77-battery' >>database.yml");
+    let show = "tr a-z A-Z <shop/database.yml";
+    let script =
+        [bash(&format!("{show}; touch up; until [ -e go ]; do sleep 0.1; done")), bash(show)];
+    let turn = Process::start(&mut world.headless(ASSISTED, script));
+    eventually("it waits", || world.has("up"));
+    world.sh("git -C shop update-index --skip-worktree database.yml; touch go");
+    drop(turn.finish());
+    let results = world.model.requests().last().unwrap().results();
+    results[1].has("EXAMPLE-1234").lacks("HORSE");
 }
 
 #[test]
