@@ -111,7 +111,8 @@ impl State {
         } else if writers()
             .any(|(number, it)| *number != reader && it.knows_no_secret && may_yet_claim_it(it))
         {
-            Author::Undecided
+            // No gate can claim a file that is gone so soon, as a test's are.
+            if file.is_some() { Author::Undecided } else { Author::Agent }
         } else {
             Author::Another
         }
