@@ -115,6 +115,13 @@ pub fn likeness_of_file(name: &OsStr, is_among_credentials: bool) -> Option<Like
     }
 }
 
+/// Whether a file of data with this name is [`Likeness::Credentials`] wherever it lies.
+pub fn has_a_word_for_credentials(name: &OsStr) -> bool {
+    // Most words of most names are shorter than any of these.
+    let mut words = words(name.to_str().unwrap_or_default()).filter(|it| it.len() >= "pass".len());
+    words.any(|it| is_among(it, &CREDENTIAL_WORDS))
+}
+
 /// Whether a directory of this name is for credentials, whatever its files are called.
 pub fn is_directory_of_credentials(name: &OsStr) -> bool {
     let name = name.to_str().unwrap_or_default();

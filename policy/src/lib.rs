@@ -39,8 +39,8 @@ pub use credential_text::{
     MAX_HANDWRITTEN, holds_only_certificates, literal_credentials, spells_out_a_credential,
 };
 pub use credentials::{
-    Likeness, is_directory_of_credentials, is_named_like_data, is_secret_name, likeness_of_file,
-    names_the_secret_itself,
+    Likeness, has_a_word_for_credentials, is_directory_of_credentials, is_named_like_data,
+    is_secret_name, likeness_of_file, names_the_secret_itself,
 };
 pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
 pub use deciding_rule::{BuiltIn, DecidingRule};

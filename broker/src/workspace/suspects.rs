@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_policy::{
-    Likeness, MAX_HANDWRITTEN, is_directory_of_credentials, is_named_like_data, likeness_of_file,
-    literal_credentials, spells_out_a_credential,
+    Likeness, MAX_HANDWRITTEN, has_a_word_for_credentials, is_directory_of_credentials,
+    is_named_like_data, likeness_of_file, literal_credentials, spells_out_a_credential,
 };
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
@@ -121,9 +121,14 @@ impl State {
 
 /// Such a file can be secret although git does not ignore it.
 pub fn is_named_for_credentials(path: &Path) -> bool {
-    path.ends_with(".envrc")
-        || path.file_name().is_some_and(is_named_like_data)
-            && likeness(path) == Some(Likeness::Credentials)
+    let name_and_dir = path.file_name().zip(path.parent());
+    name_and_dir.is_some_and(|(name, dir)| is_a_name_for_credentials(name, is_for_credentials(dir)))
+}
+
+/// The same for a name in a directory that [`is_for_credentials`], or is not.
+pub fn is_a_name_for_credentials(name: &OsStr, is_among_credentials: bool) -> bool {
+    name == ".envrc"
+        || (is_among_credentials || has_a_word_for_credentials(name)) && is_named_like_data(name)
 }
 
 /// Asks `adds` of the file's path, its content and its committed version.

@@ -6,6 +6,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use gix_index::entry::Mode;
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_policy::{is_secret, may_be_secret, spells_out_a_credential};
@@ -18,7 +19,7 @@ use super::stashes::{is_of_a_stash, read_small};
 use super::tracked::Tracked;
 use crate::workspace::facts::Facts;
 use crate::workspace::secret_values::Addition;
-use crate::workspace::suspects::is_named_for_credentials;
+use crate::workspace::suspects::{is_a_name_for_credentials, is_for_credentials};
 
 /// It tells something that could be a secret, and that the version at `HEAD` does not.
 #[derive(Clone)]
@@ -90,17 +91,29 @@ fn secret_entries(
     tracked: &mut Tracked,
 ) -> Vec<(PathBuf, String)> {
     let Some(index) = tracked.index(top) else { return Vec::new() };
-    let files =
-        index.entries().iter().filter(|it| !matches!(it.mode, Mode::SYMLINK | Mode::COMMIT));
-    let secret = files.filter_map(|entry| {
-        let name = entry.path(index);
-        let inner = Path::new(OsStr::from_bytes(name));
-        let mut parts = name.split(|it| *it == b'/').map(OsStr::from_bytes);
-        let is_named = parts.any(may_be_secret) && is_secret(&top.join(inner));
-        (is_named || unnamed.contains(inner) || is_named_for_credentials(inner))
-            .then(|| (inner.to_owned(), entry.id.to_string()))
-    });
-    secret.collect()
+    let mut found = Vec::new();
+    // This is asked of every tracked file, so each directory is judged once.
+    let mut latest: Option<(&[u8], bool, bool)> = None;
+    for entry in
+        index.entries().iter().filter(|it| !matches!(it.mode, Mode::SYMLINK | Mode::COMMIT))
+    {
+        let path: &[u8] = entry.path(index);
+        let (dir, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
+        let known = latest.filter(|(known, ..)| *known == dir).unwrap_or_else(|| {
+            let names = Path::new(OsStr::from_bytes(dir));
+            (dir, names.iter().any(may_be_secret), is_for_credentials(names))
+        });
+        let (_, may_be_in_a_secret, is_among_credentials) = *latest.insert(known);
+        let name = OsStr::from_bytes(name);
+        let inner = Path::new(OsStr::from_bytes(path));
+        if (may_be_in_a_secret || may_be_secret(name)) && is_secret(&top.join(inner))
+            || unnamed.contains(inner)
+            || is_a_name_for_credentials(name, is_among_credentials)
+        {
+            found.push((inner.to_owned(), entry.id.to_string()));
+        }
+    }
+    found
 }
 
 fn uncommitted(

@@ -137,12 +137,14 @@ fn narrowing_authority_stops_it_and_so_does_an_interrupt() {
 #[test]
 fn one_that_read_a_secret_file_before_it_was_masked_tells_the_model_nothing() {
     for (file, is_secret) in [(".env.late", true), ("notes.txt", false)] {
-        let script = format!("touch up; until [ -s {file} ]; do :; done; tr a-z A-Z <{file}");
-        let world = hooked("after-tool", &telling(&script), "grants = ['write:.']\ntrusted = true");
+        let script = format!(
+            r#"touch up; until [ -s {file} ]; do :; done; read -r it <{file}; printf '{{"text": "%s"}}' "${{it#*-}}""#
+        );
+        let world = hooked("after-tool", &script, "grants = ['write:.']\ntrusted = true");
         let turn = Process::start(&mut world.headless(ASSISTED, [read("README.md")]));
         eventually("it waits", || world.has("up"));
-        world.write(file, "token: made-up-77\n");
+        world.write(file, "token: made-up-77-heron\n");
         drop(turn.finish());
-        assert_eq!(world.model.heard().contains("MADE-UP-77"), !is_secret, "{file}");
+        assert_eq!(world.model.heard().contains("up-77-heron"), !is_secret, "{file}");
     }
 }
