@@ -456,8 +456,7 @@ impl Index {
         for path in new.files().filter(|it| !known.contains(it)).map(|it| dir.join(it)) {
             // A new rule makes old files notable too.
             let has_come = || disk::stat(&path).is_some_and(|it| it.changed >= old.listed_at);
-            if !self.opens_of_new_secrets.contains_key(&path) && (!is_same_directory || has_come())
-            {
+            if !is_same_directory || !self.opens_of_new_secrets.contains_key(&path) && has_come() {
                 self.opens_of_new_secrets.insert(path, Opens::unknown());
             }
         }

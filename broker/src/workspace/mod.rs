@@ -307,7 +307,8 @@ impl Workspace {
     }
 
     /// The tops of the repositories beneath the workspace's checkout, or the workspace, that have not been
-    /// given out yet. Its own submodules and worktrees are left out. What they lie in stands for them all if there are many.
+    /// given out yet. Its own submodules and worktrees are left out.
+    /// What they lie in stands for them all if there are many.
     pub(crate) fn take_new_projects(&self) -> Vec<String> {
         const MAX_PROJECTS: usize = 100;
         let state = &mut *self.shared.lock();
