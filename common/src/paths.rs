@@ -105,6 +105,11 @@ pub fn is_within(path: &Path, dir: &Path) -> bool {
     rest.is_some_and(|rest| matches!(rest.first(), None | Some(b'/')) || dir == b"/")
 }
 
+/// Whether either is the other, or lies beneath it.
+pub fn overlap(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
+}
+
 /// Where `path` is once `from` has been renamed to `to`, if that moves it.
 pub fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
     let rest = path.strip_prefix(from).ok()?;

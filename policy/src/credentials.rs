@@ -79,7 +79,7 @@ const SECRET_ENDINGS: [&str; 9] =
 pub fn likeness_of_file(name: &OsStr, is_among_credentials: bool) -> Option<Likeness> {
     let name = name.to_str()?.trim_matches(['#', '~']);
     let is_hidden = name.starts_with('.');
-    let ending = name.trim_start_matches('.').rsplit_once('.').map(|(_, ending)| ending);
+    let ending = ending_of(name);
     let is_data = match ending {
         None => true,
         // As in `.envrc.production`.
@@ -131,8 +131,11 @@ pub fn is_directory_of_credentials(name: &OsStr) -> bool {
 
 /// Whether a file of this name holds data, and no source code or prose.
 pub fn is_named_like_data(name: &OsStr) -> bool {
-    let ending = name.to_str().and_then(|it| it.trim_start_matches('.').rsplit_once('.'));
-    ending.is_none_or(|(_, ending)| is_among(ending, &DATA_ENDINGS))
+    name.to_str().and_then(ending_of).is_none_or(|it| is_among(it, &DATA_ENDINGS))
+}
+
+fn ending_of(name: &str) -> Option<&str> {
+    name.trim_start_matches('.').rsplit_once('.').map(|(_, ending)| ending)
 }
 
 /// Whether a variable or a setting of this name may hold a secret.

@@ -63,7 +63,7 @@ pub struct Facts {
     /// The checkouts of each repository that has several, where they are new to this launch.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checkouts: Vec<vouchsafe_policy::Checkouts>,
-    /// The tops of the repositories beneath the workspace, where they are new to this launch.
+    /// The tops of the other repositories in the workspace or its checkout, where they are new to this launch.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub projects: Vec<String>,
 }

@@ -1,7 +1,8 @@
 //! What the workspace does for one command: its masks and its gate's terms beforehand, the patrol
 //! while it runs, and the account of it.
 
-use std::collections::HashSet;
+mod last_look;
+
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
@@ -21,7 +22,6 @@ use super::command_masks::CommandMasks;
 use super::facts::Facts;
 use super::ignores::{Ignores, read_ignore_file};
 use super::index::MAX_ENTRIES;
-use super::latecomers::Opens;
 use super::mounts::{checkout_around, distant_worktrees, excluded, git_note, outer_git_dir};
 use super::watch::Bell;
 use super::writers::Doubts;
@@ -66,13 +66,6 @@ pub(super) struct Post {
     /// Git's settings, and its directories of logs, whose credentials its gate hides.
     pub credentialed: Vec<PathBuf>,
     pub stop: Option<String>,
-}
-
-/// What a command was given, and the files that came and were opened while it ran.
-struct LastLook {
-    exposure: Exposure,
-    began: i64,
-    opened: Vec<PathBuf>,
 }
 
 /// Until this is dropped no command can rename anything, and so move a file out of a mask's way.
@@ -213,12 +206,7 @@ impl Guard {
                 return None;
             }
             Remasked::Own(version) => {
-                state
-                    .index
-                    .opens_of_new_secrets
-                    .get_mut(path)
-                    .into_iter()
-                    .for_each(Opens::note_known);
+                state.index.note_known(path);
                 state.writers.note_claim(self.number, path, version);
                 return None;
             }
@@ -354,60 +342,6 @@ impl Guard {
         aftermath.opened = Some(self.within_sight(opened));
         aftermath.problems.extend(self.leftovers.iter().cloned().chain(unwatched));
         aftermath
-    }
-
-    /// Call this when the command has ended, and its post is still there.
-    fn last_look(&self) -> Option<LastLook> {
-        let state = &mut *self.shared.lock();
-        state.listen();
-        if state.index.has_backlog() {
-            state.index.catch_up();
-            state.wake_guards();
-        }
-        let Post { exposure, began, .. } = state.posts.get(&self.number)?;
-        Some(LastLook {
-            exposure: exposure.clone(),
-            began: *began,
-            opened: state.opened_latecomers(),
-        })
-    }
-
-    /// Gives a secret file of another's that the command may have read.
-    fn await_doubts(&self) -> Option<PathBuf> {
-        while !lock(&self.doubts).is_empty() {
-            let state = self.shared.lock();
-            if let Some(secret) = lock(&self.doubts).resolve(&state, self.number) {
-                return Some(secret);
-            }
-            drop(state);
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        None
-    }
-
-    /// Finds the secret files that the command may have read, and that were not masked before it ended.
-    fn doubt_secrets_among(&self, look: LastLook, account: &Aftermath) {
-        let LastLook { exposure, began, mut opened } = look;
-        let state = &mut *self.shared.lock();
-        let own: HashSet<_> = account.all_changes().map(|it| &*it.path).collect();
-        let is_its_own = |path: &Path, file: &disk::Stat| {
-            state.authored.has(file) || account.takes_back(path) || own.contains(path)
-        };
-        opened.retain(|path| {
-            let is_open =
-                |it: disk::Stat| !lock(&self.masks).cover_file(&it) && !is_its_own(path, &it);
-            self.reach.sees(path) && disk::stat(path).is_some_and(is_open)
-        });
-        if opened.is_empty() {
-            return;
-        }
-        state.unseen(|state| {
-            // If that fails, the next command is refused and says why.
-            let masked = state.survey(&self.shared, &exposure, &self.reach).unwrap_or_default();
-            let is_secret =
-                |it: &PathBuf| masked.contains(it) && !state.tracked.is_from_a_commit(it, began);
-            opened.into_iter().filter(is_secret).for_each(|it| lock(&self.doubts).add(&it));
-        });
     }
 
     fn books_for_account(&self) -> MutexGuard<'_, Books> {

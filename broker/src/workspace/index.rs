@@ -312,6 +312,11 @@ impl Index {
             || subtrees.iter().any(|dir| is_within(&path, dir));
     }
 
+    /// See [`Opens::note_known`].
+    pub fn note_known(&mut self, path: &Path) {
+        self.opens_of_new_secrets.get_mut(path).into_iter().for_each(Opens::note_known);
+    }
+
     /// Makes room to follow the opens of new files, as long as facts that are up to date say which matter.
     pub fn forget_opens_unless(&mut self, matters: impl Fn(&Path) -> bool) {
         let is_crowded = self.opens_of_new_secrets.len() > MAX_FOLLOWED_DATA / 2;

@@ -100,11 +100,7 @@ impl State {
                 if facts.hidden.contains(&path) || !tracked.is_from_a_commit(&path, post.began) {
                     masks.want(path, Wanted::Masked(None));
                 } else {
-                    index
-                        .opens_of_new_secrets
-                        .get_mut(&path)
-                        .into_iter()
-                        .for_each(Opens::note_known);
+                    index.note_known(&path);
                 }
             }
             let is_exposed = |path: &&PathBuf| {

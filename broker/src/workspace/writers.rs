@@ -34,7 +34,6 @@ struct Writer {
 #[derive(Default)]
 pub struct Doubts(BTreeMap<PathBuf, Instant>);
 
-#[derive(PartialEq, Eq)]
 enum Author {
     /// It holds nothing that the reader may not know.
     Agent,

@@ -497,17 +497,19 @@ impl Gate {
     /// Whether a commit that the person's refs held, and that no command made, has this at `path`.
     pub(super) fn persons_commits_have(&self, path: &Path, wanted: Option<Blob>) -> bool {
         let Some(checkout) = path.parent().and_then(Checkout::around) else { return false };
-        let authorship =
-            lock(&self.repositories).visit(&checkout.common).map(|it| it.provenance.authorship());
+        let authorship = self.authorship_in(&checkout);
         authorship.is_ok_and(|it| it.has_version(&checkout, path, wanted))
             || self.pinned_commit_has(&checkout, path, wanted).unwrap_or(false)
     }
 
-    /// What the latest of such commits have at `path`.
+    fn authorship_in(&self, checkout: &Checkout) -> io::Result<Authorship> {
+        lock(&self.repositories).visit(&checkout.common).map(|it| it.provenance.authorship())
+    }
+
+    /// What the latest commits that the person's refs held, and no command made, have at `path`.
     pub(super) fn persons_versions(&self, path: &Path) -> Vec<Vec<u8>> {
         let Some(checkout) = path.parent().and_then(Checkout::around) else { return Vec::new() };
-        let authorship =
-            lock(&self.repositories).visit(&checkout.common).map(|it| it.provenance.authorship());
+        let authorship = self.authorship_in(&checkout);
         authorship.map(|it| it.latest_versions(&checkout, path)).unwrap_or_default()
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use vouchsafe_broker::INSTRUCTIONS_TOOL;
 use vouchsafe_broker::workspace::Opened;
+use vouchsafe_common::paths::overlap;
 use vouchsafe_policy::{AbsPath, Action, Authority, Layer, LayerKind, Rule};
 use vouchsafe_sandbox::is_system_path;
 use vouchsafe_sandbox::write_gate::is_package_dir;
@@ -299,10 +300,9 @@ impl Call {
 
     /// Whether it is a command or a search that had some of this directory in view.
     pub fn reaches(&self, dir: &Path) -> bool {
-        let overlaps = |root: &AbsPath| root.starts_with(dir) || dir.starts_with(root);
         match &self.sight {
-            Sight::Command { reach, .. } => reach.iter().any(overlaps),
-            Sight::Search { root, .. } => overlaps(root),
+            Sight::Command { reach, .. } => reach.iter().any(|root| overlap(root, dir)),
+            Sight::Search { root, .. } => overlap(root, dir),
             _ => false,
         }
     }

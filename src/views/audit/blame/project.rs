@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use vouchsafe_common::paths::overlap;
 use vouchsafe_policy::{Action, Change};
 
 use super::Text;
@@ -75,7 +76,7 @@ impl Places {
             _ => None,
         });
         let mut reach = given.map(|it| &**it).chain([own_top(header)]);
-        reach.any(|dir| self.0.iter().any(|(top, _)| top.starts_with(dir) || dir.starts_with(top)))
+        reach.any(|dir| self.0.iter().any(|(top, _)| overlap(top, dir)))
     }
 }
 

@@ -2,6 +2,7 @@
 //! which the rule was written for, it covers none of that project's files.
 
 use vouchsafe_broker::workspace::Aftermath;
+use vouchsafe_common::paths::overlap;
 use vouchsafe_policy::{AbsPath, Capability, Layer, Rule, Verdict};
 
 use super::Inspection;
@@ -70,9 +71,7 @@ impl Inspection<'_> {
                 .any(|it| files.include(it) && !self.is_approved(namesake.verdict, it));
             let could_write_one = || {
                 let roots = self.state.authority.writable_roots(0);
-                files.may_be_in_a_project(|top| {
-                    roots.iter().any(|it| it.starts_with(top) || top.starts_with(it))
-                })
+                files.may_be_in_a_project(|top| roots.iter().any(|it| overlap(it, top)))
             };
             if names_one
                 || leaves_out_some_of(account, Files::Namesakes(files)) && could_write_one()
