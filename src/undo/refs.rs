@@ -44,11 +44,11 @@ pub fn worth_reviving<'a>(changes: &Changes<'a>, is_whole: bool) -> Vec<&'a GitR
 }
 
 /// Those that are still missing. Of two with one name, the earlier is the person's.
-pub fn plan(removed: &[&GitRef], left: &mut BTreeMap<PathBuf, Left>) -> Vec<Revival> {
+pub fn plan(all_removed: &[&GitRef], left: &mut BTreeMap<PathBuf, Left>) -> Vec<Revival> {
     let mut present = HashMap::new();
     let mut revivals = Vec::new();
-    for &removed in removed {
-        let GitRef { repository, name, id } = removed;
+    for &removed in all_removed {
+        let GitRef { repository, name, id, .. } = removed;
         let known = present.entry(repository).or_insert_with(|| refs::all(repository).ok());
         let Some(known) = known.as_mut().filter(|_| disk::exists(&repository.join("HEAD"))) else {
             if !disk::exists(&repository.join("HEAD")) {
@@ -88,7 +88,10 @@ pub fn plan(removed: &[&GitRef], left: &mut BTreeMap<PathBuf, Left>) -> Vec<Revi
                 )),
             );
         } else {
-            revivals.push(Revival { removed: removed.clone(), file });
+            // The first command to remove one of them saw them all.
+            let first = all_removed.iter().find(|it| it.peers.contains(id));
+            let peers = first.map(|it| it.peers.clone()).unwrap_or_default();
+            revivals.push(Revival { removed: GitRef { peers, ..removed.clone() }, file });
         }
     }
     revivals

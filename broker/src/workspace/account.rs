@@ -313,8 +313,8 @@ impl Books {
                 return *counts.entry(dir).or_default() += count;
             }
             Note::Staged(staging) => return stagings.push(staging),
-            Note::RefRemoved { repository, name, id } => {
-                return aftermath.refs_removed.push(GitRef { repository, name, id });
+            Note::RefRemoved { repository, name, id, peers } => {
+                return aftermath.refs_removed.push(GitRef { repository, name, id, peers });
             }
             Note::LogReplaced { path, copy } => {
                 let file = self.dir.join(copy.to_string());
@@ -328,7 +328,7 @@ impl Books {
                 return aftermath.repositories_made.extend(has_room.then_some(dir));
             }
             Note::RefAdded { repository, name, id } => {
-                return aftermath.refs_added.push(GitRef { repository, name, id });
+                return aftermath.refs_added.push(GitRef { repository, name, id, peers: Vec::new() });
             }
             Note::PackagesMoved { from, to, directory } => {
                 return aftermath.packages_moved.push(MovedPackages { from, to, directory });

@@ -231,6 +231,9 @@ pub struct GitRef {
     pub name: String,
     /// The object that it named, in hexadecimal.
     pub id: String,
+    /// For a stash that was removed, all of the same second, oldest first. Their age cannot order them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub peers: Vec<String>,
 }
 
 /// A directory of installed packages, or a cache, that was renamed. No account lists its files.

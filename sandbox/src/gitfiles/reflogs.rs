@@ -120,6 +120,27 @@ pub fn entries_beyond<'a>(log: &'a [u8], other: &[u8]) -> Vec<&'a [u8]> {
     beyond
 }
 
+/// An entry of a log ends in its time and zone, before a tab and its message.
+pub fn time_of(entry: &[u8]) -> Option<i64> {
+    entry.split_str("\t").next()?.rsplit_str(" ").nth(1)?.to_str().ok()?.parse().ok()
+}
+
+/// The id that an entry leaves its ref with.
+pub fn id_of(entry: &[u8]) -> Option<&[u8]> {
+    entry.fields().nth(1)
+}
+
+/// The ids that were logged in the same second as this one, in their order. It is empty if there is no other.
+pub fn peers_of(log: &[u8], id: &str) -> Vec<String> {
+    // Git cannot make more stashes than this in a second.
+    const MAX_PEERS: usize = 200;
+    let own = log.lines().find(|it| id_of(it) == Some(id.as_bytes()));
+    let Some(time) = own.and_then(time_of) else { return Vec::new() };
+    let ids = log.lines().filter(|it| time_of(it) == Some(time)).filter_map(id_of);
+    let ids: Vec<_> = ids.take(MAX_PEERS).map(|it| it.to_str_lossy().into_owned()).collect();
+    if ids.len() > 1 { ids } else { Vec::new() }
+}
+
 /// A log, a table or git's settings, as commands see it. `None` for a table that cannot be read.
 pub fn shown(file: Vec<u8>) -> Option<Vec<u8>> {
     if !file.starts_with(MAGIC) {

@@ -178,6 +178,9 @@ pub enum Note {
         repository: PathBuf,
         name: String,
         id: String,
+        /// For a stash, [those of the same second](crate::gitfiles::reflogs::peers_of).
+        #[serde(default)]
+        peers: Vec<String>,
     },
     /// It made this git directory, of a repository or a worktree.
     RepositoryMade(#[serde(with = "words::path")] PathBuf),

@@ -331,6 +331,10 @@ impl Repository {
             repository: self.common.clone(),
             name: name.to_string(),
             id: id.clone(),
+            peers: match name.starts_with(refs::STASHED.as_bytes()) {
+                true => crate::gitfiles::reflogs::peers_of(&visit.stash_log, id),
+                false => Vec::new(),
+            },
         });
         Ok(notes.chain(added).chain(objects).collect())
     }

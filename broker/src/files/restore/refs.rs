@@ -78,7 +78,7 @@ impl Revival {
     /// The list of stashes is the log of their ref. It takes its place there by its age, since
     /// `git stash pop` would otherwise apply another than before. Returns the id of the newest.
     fn add_to_stashes(&self) -> io::Result<String> {
-        let GitRef { repository, id, .. } = &self.removed;
+        let GitRef { repository, id, peers, .. } = &self.removed;
         let stash = Objects::read_with(repository, |it| it.describe(id))?;
         let stash = stash.ok_or_else(|| io::Error::other("its commit cannot be read"))?;
         let time = stash.committed.unwrap_or_default();
@@ -89,10 +89,15 @@ impl Revival {
         let log = repository.join("logs").join(STASH);
         let text = read_log(&log)?;
         let mut entries: Vec<_> = text.lines().collect();
-        let place = entries.iter().position(|it| time_of(it).is_some_and(|it| it > time));
+        let newer_peers = || peers.iter().skip_while(|it| *it != id).map(String::as_bytes);
+        let is_newer = |entry: &&[u8]| {
+            reflogs::time_of(entry).is_some_and(|it| it > time)
+                || newer_peers().any(|peer| reflogs::id_of(entry) == Some(peer))
+        };
+        let place = entries.iter().position(is_newer);
         entries.insert(place.unwrap_or(entries.len()), entry.as_bytes());
         Lock::take(&log)?.commit(&entries)?;
-        let newest = entries.last().and_then(|it| it.fields().nth(1));
+        let newest = entries.last().and_then(|it| reflogs::id_of(it));
         Ok(newest.map_or_else(|| id.clone(), |it| it.to_str_lossy().into_owned()))
     }
 }
@@ -116,9 +121,4 @@ fn read_log(log: &Path) -> io::Result<Vec<u8>> {
         Err(error) if disk::is_gone(&error) => Ok(Vec::new()),
         text => text,
     }
-}
-
-/// An entry of a log ends in its time and zone, before a tab and its message.
-fn time_of(entry: &[u8]) -> Option<i64> {
-    entry.split_str("\t").next()?.rsplit_str(" ").nth(1)?.to_str().ok()?.parse().ok()
 }

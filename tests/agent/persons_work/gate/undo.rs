@@ -241,10 +241,17 @@ fn stashes_come_back_in_their_order_and_with_their_messages() {
         "for n in 1 1 1 1 2 3; do echo $n$RANDOM $(date +%N) >README.md
             GIT_COMMITTER_DATE=\"@170000000$n +0000\" git stash -qm s$n; done; {list}"
     ));
-    for removal in ["git stash clear", "git stash drop stash@{1}"] {
+    for removal in ["git stash clear", "git stash drop stash@{1}", "git stash drop stash@{5}"] {
         world.vouchsafe(&["run", "--trust", "--", "sh", "-c", removal]).exits(0);
         world.vouchsafe(&["undo"]).exits(0);
         assert_eq!(world.sh(list), before, "{removal}");
+    }
+    for places in [[4, 4], [5, 4], [2, 4]] {
+        world
+            .turn(ASSISTED, places.map(|it| bash(&format!("git stash drop -q stash@{{{it}}}"))))
+            .exits(0);
+        world.vouchsafe(&["undo"]).exits(0);
+        assert_eq!(world.sh(list), before, "{places:?}");
     }
 }
 
